@@ -1,0 +1,85 @@
+package op
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// A Target is something to check. Open starts its kernel, and is called again
+// after a fatal failure. The kernel outlives ctx.
+type Target interface {
+	Open(ctx context.Context) (Kernel, Capabilities, error)
+}
+
+// Capabilities is what a kernel declares: the protocol's hello.
+// Nothing undeclared is ever sent to it.
+type Capabilities struct {
+	Op   string // the operator's name
+	Name string // shown in reports
+
+	DTypes   []tensor.DType // activation types; f32 if empty
+	StateF32 bool           // states are f32 rather than of the activation type
+
+	Precision      oracle.Precision // the narrowest type of an intermediate value; the activation type if empty
+	RoundsPerToken bool             // the state is narrowed to Precision after every token, not once per chunk
+
+	Domain   string   // the shapes it supports, as in "dk<=128,dv%16==0"; all if empty
+	Features []string // optional inputs and modes that may be sent; unknown ones are ignored
+}
+
+// Activations returns the activation types, with the default applied.
+func (c Capabilities) Activations() []tensor.DType {
+	if len(c.DTypes) == 0 {
+		return []tensor.DType{tensor.F32}
+	}
+	return c.DTypes
+}
+
+// StateDType returns the type of states in calls of the given activation type.
+func (c Capabilities) StateDType(activation tensor.DType) tensor.DType {
+	if c.StateF32 {
+		return tensor.F32
+	}
+	return activation
+}
+
+// Arithmetic returns the part of c from which error bounds follow.
+func (c Capabilities) Arithmetic() oracle.Arithmetic {
+	return oracle.Arithmetic{Precision: c.Precision, RoundsPerToken: c.RoundsPerToken}
+}
+
+// Has reports whether c declares the feature.
+func (c Capabilities) Has(feature string) bool { return slices.Contains(c.Features, feature) }
+
+// Validate checks the fields whose values do not depend on the operator.
+func (c Capabilities) Validate() error {
+	for _, dtype := range c.DTypes {
+		if !IsActivation(dtype) {
+			return fmt.Errorf("unknown dtype %q: use f16, bf16 or f32", dtype)
+		}
+	}
+	switch c.Precision {
+	case "", oracle.Same, oracle.F32, oracle.TF32, oracle.F16, oracle.BF16:
+		return nil
+	}
+	return fmt.Errorf("unknown precision %q: use same, f32, tf32, f16 or bf16", c.Precision)
+}
+
+// IsActivation reports whether kernels can be sent activations of this type.
+func IsActivation(dtype tensor.DType) bool {
+	return dtype == tensor.F16 || dtype == tensor.BF16 || dtype == tensor.F32
+}
+
+// InProcess returns the Target of a kernel that needs no starting.
+func InProcess(caps Capabilities, kernel Kernel) Target { return inProcess{caps, kernel} }
+
+type inProcess struct {
+	caps   Capabilities
+	kernel Kernel
+}
+
+func (t inProcess) Open(context.Context) (Kernel, Capabilities, error) { return t.kernel, t.caps, nil }
