@@ -1,0 +1,51 @@
+// Package add holds Go kernels of elementwise addition.
+package add
+
+import (
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/add"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+const blockSize = 128
+
+// A Fault is one wrong decision. The zero Fault is none.
+type Fault int
+
+// DroppedTail rounds the number of blocks down, though never to none, and so
+// loses what follows the last full block. It first shows at 129 elements.
+const DroppedTail Fault = 1
+
+// Blocked is a kernel that adds f32, f16 or bf16 in float32, 128 elements at a time.
+type Blocked struct {
+	Name  string
+	Fault Fault
+}
+
+// Target returns the kernel with its declaration.
+func (b Blocked) Target() op.Target {
+	return add.Target(op.Capabilities{
+		Name:      b.Name,
+		DTypes:    []tensor.DType{tensor.F32, tensor.F16, tensor.BF16},
+		Precision: oracle.F32,
+	}, b.run)
+}
+
+func (b Blocked) run(in *add.Inputs) []float32 {
+	out := make([]float32, len(in.X))
+	for block := range b.blocks(len(out)) {
+		start := block * blockSize
+		for i := start; i < min(start+blockSize, len(out)); i++ {
+			out[i] = in.X[i] + in.Y[i]
+		}
+	}
+	return out
+}
+
+func (b Blocked) blocks(n int) int {
+	if b.Fault == DroppedTail {
+		return max(1, n/blockSize)
+	}
+	return (n + blockSize - 1) / blockSize
+}

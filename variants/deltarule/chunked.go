@@ -1,0 +1,77 @@
+package deltarule
+
+import (
+	"slices"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/deltarule"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+const defaultChunkSize = 64
+
+// Chunked is a kernel that turns each chunk of tokens into matrix products
+// (the WY form), as prefill kernels do.
+type Chunked struct {
+	Name     string
+	DTypes   []tensor.DType // activation types; f32 if empty
+	StateF32 bool           // states arrive and leave as f32 rather than the activation type
+
+	// Precision is the type of matrix operands and stored intermediates; the
+	// activation type if empty. Sums, gates and the inversion are f32.
+	Precision oracle.Precision
+	// NarrowState rounds the carried state to Precision after every chunk.
+	// Without it only the copy that enters products is rounded.
+	NarrowState bool
+	ChunkSize   int // 64 unless positive
+
+	Fault Fault
+}
+
+// Target returns the kernel with its declaration.
+func (k Chunked) Target() op.Target {
+	if k.ChunkSize <= 0 {
+		k.ChunkSize = defaultChunkSize
+	}
+	// A running sum that has reached -Inf has no differences.
+	features := slices.DeleteFunc(deltarule.Features(), func(f string) bool { return f == deltarule.GInf })
+	return deltarule.Target(op.Capabilities{
+		Name:           k.Name,
+		DTypes:         k.DTypes,
+		StateF32:       k.StateF32,
+		Precision:      k.Precision,
+		RoundsPerToken: k.NarrowState && k.ChunkSize == 1,
+		Features:       features,
+	}, k.run)
+}
+
+func (k Chunked) run(in *deltarule.Inputs) (out, finalState []float32) {
+	c := newChunk(min(k.ChunkSize, slices.Max(in.SeqLens)), keyWidth(in.Dk), in.Dv)
+	return forEachHead(in, newRounding(k.Precision, in.DType), k.Fault, func(h *head) {
+		for i := range k.chunks(h.length) {
+			first := i * k.ChunkSize
+			c.load(h, first, min(k.ChunkSize, h.length-first))
+			c.pairTokens()
+			c.invert()
+			c.computeWU()
+			c.correctValues()
+			c.writeOutput()
+			if i < k.stateUpdates(h.length) {
+				c.updateState()
+			}
+			if k.NarrowState {
+				h.round.operand(h.state.data)
+			}
+		}
+	})
+}
+
+func (k Chunked) chunks(length int) int { return (length + k.ChunkSize - 1) / k.ChunkSize }
+
+func (k Chunked) stateUpdates(length int) int {
+	if k.Fault == DroppedTail {
+		return max(1, length/k.ChunkSize)
+	}
+	return k.chunks(length)
+}
