@@ -1,0 +1,30 @@
+package add
+
+import (
+	"testing"
+
+	"github.com/opdiff/opdiff/op/add"
+)
+
+func TestBlocked(t *testing.T) {
+	// For each n, how many elements DroppedTail stores.
+	for n, stored := range map[int]int{1: 1, 127: 127, 128: 128, 129: 128, 255: 128, 256: 256, 257: 256} {
+		in := &add.Inputs{X: make([]float32, n), Y: make([]float32, n)}
+		for i := range n {
+			in.X[i], in.Y[i] = float32(i), 0.5
+		}
+		sound, faulty := Blocked{}.run(in), Blocked{Fault: DroppedTail}.run(in)
+		for i := range n {
+			want := float32(i) + 0.5
+			if sound[i] != want {
+				t.Fatalf("n = %d: out[%d] = %v, want %v", n, i, sound[i], want)
+			}
+			if i >= stored {
+				want = 0
+			}
+			if faulty[i] != want {
+				t.Fatalf("n = %d, DroppedTail: out[%d] = %v, want %v", n, i, faulty[i], want)
+			}
+		}
+	}
+}
