@@ -121,7 +121,8 @@ def reference(case, scale):
 
 
 class TransformersExample(unittest.TestCase):
-    def check(self, rule, lengths, fixtures):
+    def check(self, rule, fixtures):
+        lengths = [2, 0, 70, *[1, 2] * 20]
         cases = [ragged_case(dtype, lengths) for dtype in DTYPES]
         cases.append({name: t for name, t in cases[0].items() if name not in ("g", "beta")})
         kernel = HERE.parent / "examples/transformers/kernel.py"
@@ -144,9 +145,9 @@ class TransformersExample(unittest.TestCase):
                 torch.testing.assert_close(got, torch.tensor(want[name]))
 
     def test_recurrent(self):
-        self.check("recurrent", [2, 0, 70, *[1, 2] * 20], FIXTURES)
+        self.check("recurrent", FIXTURES)
 
     def test_chunked(self):
         # The chunked rule turns a gate of -Inf into NaN.
         finite = [path for path in FIXTURES if "gate_inf" not in path.name]
-        self.check("chunked", [2, 70, *[1, 2] * 20], finite)
+        self.check("chunked", finite)

@@ -77,10 +77,6 @@ def main() -> None:
     parser.add_argument("rule", choices=RULES)
     parser.add_argument("--features", default="", help="more to declare, such as g_inf,no_g")
     args = parser.parse_args()
-    recurrent = args.rule == "recurrent"
-    features = ["no_initial_state", "beta2", "l2norm"]
-    if recurrent:
-        features.append("empty_seq")  # the chunked rule raises on a length of 0
 
     torch.set_num_threads(1)
     serve(
@@ -90,8 +86,8 @@ def main() -> None:
         dtypes=["f32", "f16", "bf16"],
         state_dtype="f32",
         precision="f32",
-        rounds_state="token" if recurrent else "chunk",
-        features=[*features, args.features],
+        rounds_state="token" if args.rule == "recurrent" else "chunk",
+        features=["no_initial_state", "empty_seq", "beta2", "l2norm", args.features],
         tensors="torch",
     )
 
