@@ -1,5 +1,6 @@
 """opdiff's side of the protocol, for the tests. It shares no code with the adapter."""
 
+import io
 import json
 import os
 import struct
@@ -95,12 +96,11 @@ def run(command, *requests):
         timeout=PATIENCE,
         check=False,
     )
-    frames, rest = [], child.stdout
-    while rest:
-        assert rest.startswith(MAGIC), f"stray output {rest[:80]!r}"
-        (size,) = struct.unpack_from("<Q", rest, 8)
-        frames.append(decode(rest[16 : 16 + size]))
-        rest = rest[16 + size :]
+    frames, output = [], io.BytesIO(child.stdout)
+    while prefix := output.read(16):
+        assert prefix.startswith(MAGIC), f"stray output {prefix!r}"
+        (size,) = struct.unpack_from("<Q", prefix, 8)
+        frames.append(decode(output.read(size)))
     hello = frames[0].metadata if frames else {}
     return Run(hello, frames[1:], child.stderr.decode(), child.returncode)
 
