@@ -1,0 +1,128 @@
+package external
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/opdiff/opdiff/tensor"
+)
+
+const (
+	magic       = "OPDIFF1\n"
+	headerBytes = len(magic) + 8
+	// Far above any case, and far below eight bytes of text read as a length.
+	maxFrameBytes uint64 = 4 << 30
+	readBytes            = 64 << 10 // what a pipe holds
+)
+
+func encodeFrame(file tensor.File) []byte {
+	payload := file.Encode()
+	return slices.Concat(binary.LittleEndian.AppendUint64([]byte(magic), uint64(len(payload))), payload)
+}
+
+// A splitter separates a byte stream into frames and the text between them.
+// How the stream is cut into pieces makes no difference.
+type splitter struct {
+	onText  func(text []byte)    // must not keep text
+	onFrame func(payload []byte) // owns payload
+
+	header  []byte // as much of the magic and the length as has come
+	payload []byte
+	// err is an absurd length. No boundary after it can be trusted, so the rest is text.
+	err error
+}
+
+func (s *splitter) feed(data []byte) {
+	for len(data) > 0 {
+		switch {
+		case s.err != nil:
+			s.onText(data)
+			return
+		case !s.inFrame():
+			data = s.seekMagic(data)
+		case len(s.header) < headerBytes:
+			data = s.readLength(data)
+		default:
+			data = s.readPayload(data)
+		}
+	}
+}
+
+// inFrame reports whether a frame has begun and is not complete.
+func (s *splitter) inFrame() bool { return len(s.header) >= len(magic) }
+
+// heldText returns the bytes that are text unless the rest of the magic follows.
+func (s *splitter) heldText() []byte {
+	if s.inFrame() {
+		return nil
+	}
+	return s.header
+}
+
+// progress describes the incomplete frame.
+func (s *splitter) progress() string {
+	if len(s.header) < headerBytes {
+		return "a frame stops inside its length"
+	}
+	return fmt.Sprintf("a frame stops after %d of its %d bytes", len(s.payload), s.length())
+}
+
+func (s *splitter) length() uint64 { return binary.LittleEndian.Uint64(s.header[len(magic):]) }
+
+func (s *splitter) seekMagic(data []byte) (rest []byte) {
+	if len(s.header) > 0 {
+		if data[0] == magic[len(s.header)] {
+			s.header = append(s.header, data[0])
+			return data[1:]
+		}
+		// The magic's first byte occurs in it once, so no match starts inside the held bytes.
+		s.onText(s.header)
+		s.header = s.header[:0]
+	}
+	start := bytes.Index(data, []byte(magic))
+	if start < 0 {
+		end := max(0, len(data)-len(magic))
+		last := bytes.LastIndexByte(data[end:], magic[0])
+		if last < 0 {
+			s.onText(data)
+			return nil
+		}
+		start = end + last
+	}
+	s.onText(data[:start])
+	s.header = append(s.header, magic[0])
+	return data[start+1:]
+}
+
+func (s *splitter) readLength(data []byte) (rest []byte) {
+	n := min(len(data), headerBytes-len(s.header))
+	s.header = append(s.header, data[:n]...)
+	switch {
+	case len(s.header) < headerBytes:
+		return nil
+	case s.length() > maxFrameBytes:
+		s.err = fmt.Errorf("a frame claims %d bytes, over the limit of %d; %q must be followed by a little-endian uint64",
+			s.length(), maxFrameBytes, magic)
+		s.header = s.header[:0]
+		return data[n:]
+	}
+	return s.readPayload(data[n:]) // an empty frame is already complete
+}
+
+func (s *splitter) readPayload(data []byte) (rest []byte) {
+	missing := s.length() - uint64(len(s.payload))
+	n := int(min(uint64(len(data)), missing))
+	if n > cap(s.payload)-len(s.payload) {
+		// Room follows the bytes that came, never the length that was claimed.
+		room := min(uint64(len(s.payload)+n), missing)
+		s.payload = append(make([]byte, 0, len(s.payload)+int(room)), s.payload...)
+	}
+	s.payload = append(s.payload, data[:n]...)
+	if uint64(n) == missing {
+		s.onFrame(s.payload)
+		s.header, s.payload = s.header[:0], nil
+	}
+	return data[n:]
+}

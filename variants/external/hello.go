@@ -1,0 +1,125 @@
+package external
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+const (
+	maxNameBytes = 256
+	// Cutting a domain or a list short would change its meaning, so a longer one is refused.
+	maxHelloValueBytes = 16 << 10
+)
+
+// A choice is a hello key with a fixed set of values, the default first.
+type choice struct {
+	key    string
+	values []string
+}
+
+var (
+	dtypeChoice       = choice{"dtypes", []string{"f32", "f16", "bf16"}}
+	stateDTypeChoice  = choice{"state_dtype", []string{"same", "f32"}}
+	precisionChoice   = choice{"precision", []string{"same", "f32", "tf32", "f16", "bf16"}}
+	roundsStateChoice = choice{"rounds_state", []string{"chunk", "token"}}
+)
+
+func (c choice) check(value string) error {
+	if value == "" || slices.Contains(c.values, value) {
+		return nil
+	}
+	last := len(c.values) - 1
+	return fmt.Errorf("%s has the unknown value %q: use %s or %s",
+		c.key, clip(value, maxNameBytes), strings.Join(c.values[:last], ", "), c.values[last])
+}
+
+// parseHello applies the defaults. It keeps features that it does not know:
+// only the operator can tell which mean something.
+func parseHello(payload []byte, defaultName string) (op.Capabilities, error) {
+	file, err := tensor.Decode(payload)
+	if err != nil {
+		return op.Capabilities{}, err
+	}
+	value := func(key string) string { return strings.TrimSpace(file.Metadata[key]) }
+	if value("op") == "" {
+		return op.Capabilities{}, errors.New(`op is missing from its __metadata__: name the operator, such as "gated_delta_rule" or "add"`)
+	}
+	for _, key := range []string{"dtypes", "domain", "features"} {
+		if size := len(value(key)); size > maxHelloValueBytes {
+			return op.Capabilities{}, fmt.Errorf("%s takes %d bytes, over the limit of %d", key, size, maxHelloValueBytes)
+		}
+	}
+	for _, c := range []choice{stateDTypeChoice, precisionChoice, roundsStateChoice} {
+		if err := c.check(value(c.key)); err != nil {
+			return op.Capabilities{}, err
+		}
+	}
+	dtypes, err := parseDTypes(value("dtypes"))
+	if err != nil {
+		return op.Capabilities{}, err
+	}
+	return op.Capabilities{
+		Op:             clip(value("op"), maxNameBytes),
+		Name:           clip(cmp.Or(value("name"), defaultName), maxNameBytes),
+		DTypes:         dtypes,
+		StateF32:       value("state_dtype") == "f32",
+		Precision:      cmp.Or(oracle.Precision(value("precision")), oracle.Same),
+		RoundsPerToken: value("rounds_state") == "token",
+		Domain:         value("domain"),
+		Features:       splitList(value("features")),
+	}, nil
+}
+
+func parseDTypes(list string) ([]tensor.DType, error) {
+	var dtypes []tensor.DType
+	for _, name := range splitList(list) {
+		if err := dtypeChoice.check(name); err != nil {
+			return nil, err
+		}
+		dtypes = append(dtypes, tensor.DType(name))
+	}
+	return op.Capabilities{DTypes: dtypes}.Activations(), nil
+}
+
+// splitList drops spaces, empty items and repeats.
+func splitList(list string) []string {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" && !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// helloOf is the inverse of parseHello.
+func helloOf(caps op.Capabilities) tensor.File {
+	var dtypes []string
+	for _, dtype := range caps.Activations() {
+		dtypes = append(dtypes, string(dtype))
+	}
+	hello := map[string]string{
+		"op":           caps.Op,
+		"name":         caps.Name,
+		"dtypes":       strings.Join(dtypes, ","),
+		"state_dtype":  "same",
+		"precision":    string(cmp.Or(caps.Precision, oracle.Same)),
+		"rounds_state": "chunk",
+		"domain":       caps.Domain,
+		"features":     strings.Join(caps.Features, ","),
+	}
+	if caps.StateF32 {
+		hello["state_dtype"] = "f32"
+	}
+	if caps.RoundsPerToken {
+		hello["rounds_state"] = "token"
+	}
+	return tensor.File{Metadata: hello}
+}

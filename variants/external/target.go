@@ -1,0 +1,107 @@
+// Package external runs a child process as a kernel, over wire protocol 1.
+//
+// [Command] is the harness's side of the protocol and [Serve] the kernel's.
+// docs/protocol.md describes the bytes between them.
+package external
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/opdiff/opdiff/op"
+)
+
+// Real kernels import a framework and compile before they say hello.
+const defaultStartTimeout = 5 * time.Minute
+
+// A Target is a command that speaks the protocol on its standard streams.
+type Target struct {
+	Command      []string      // the program and its arguments; no shell reads them
+	StartTimeout time.Duration // longest wait for the hello; 0 means 5 minutes
+	Dir          string        // the working folder; the caller's if empty
+	Env          []string      // KEY=value pairs added to the caller's environment
+}
+
+// Command returns the Target that runs the named program.
+func Command(name string, args ...string) *Target {
+	return &Target{Command: append([]string{name}, args...)}
+}
+
+// Open starts the command and reads its hello. The kernel outlives ctx, and is
+// an io.Closer that the caller must close.
+//
+// If ctx is done before the hello, Open returns ctx.Err(). Any other error is
+// an [*op.Failure] if the command printed something, which is then in its Log.
+func (t *Target) Open(ctx context.Context) (op.Kernel, op.Capabilities, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, op.Capabilities{}, err
+	}
+	child, err := t.start()
+	if err != nil {
+		return nil, op.Capabilities{}, err
+	}
+	caps, failure := t.awaitHello(ctx, child)
+	if failure == nil {
+		return &kernel{child: child}, caps, nil
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, op.Capabilities{}, ctx.Err()
+	case failure.Log == "":
+		return nil, op.Capabilities{}, errors.New(failure.Message)
+	}
+	return nil, op.Capabilities{}, failure
+}
+
+func (t *Target) start() (*child, error) {
+	if len(t.Command) == 0 || t.Command[0] == "" {
+		return nil, errors.New("the kernel's command is empty: name a program to run")
+	}
+	cmd := exec.Command(t.Command[0], t.Command[1:]...)
+	cmd.Dir = t.Dir
+	cmd.Env = append(cmd.Environ(), t.Env...)
+	child, err := startChild(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the kernel: %w; %s", err, t.startRemedy())
+	}
+	return child, nil
+}
+
+func (t *Target) startRemedy() string {
+	switch {
+	case strings.Contains(t.Command[0], " "):
+		return "give the program and each argument as separate words, as no shell splits them"
+	case t.Dir != "":
+		return fmt.Sprintf("check that the folder %q exists, and that the program is executable and on PATH or relative to it", t.Dir)
+	}
+	return "check that the program is executable and on PATH, or put its interpreter first"
+}
+
+// awaitHello ends the child if it returns a failure.
+func (t *Target) awaitHello(ctx context.Context, child *child) (op.Capabilities, *op.Failure) {
+	limit := cmp.Or(t.StartTimeout, defaultStartTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+
+	var caps op.Capabilities
+	payload, err := child.nextFrame(ctx)
+	if err == nil {
+		caps, err = parseHello(payload, strings.Join(t.Command, " "))
+	}
+	switch {
+	case err == nil:
+		return caps, nil
+	case errors.Is(err, errExited):
+		return caps, child.fail(op.Crash, "the kernel %s before its hello%s; run the command by hand to see why, and check that it speaks opdiff's protocol",
+			child.exitStatus(), child.progress())
+	case errors.Is(err, ctx.Err()):
+		return caps, child.fail(op.Hang, "the kernel sent no hello within %v%s; it must write one to standard output and flush it before it reads, or be given longer to start",
+			limit, child.progress())
+	}
+	return caps, child.fail(op.Error, "the kernel's hello is invalid: %v", err)
+}
