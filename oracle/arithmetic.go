@@ -49,3 +49,12 @@ func (p Precision) Underflow() float64 {
 	}
 	return 0x1p-100
 }
+
+// Overflow returns the magnitude from which a sound kernel's sums may overflow,
+// given the call's activation type.
+func (p Precision) Overflow(activation tensor.DType) float64 {
+	if p == F16 || activation == tensor.F16 {
+		return 0x1p14
+	}
+	return 1e30
+}

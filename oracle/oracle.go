@@ -3,7 +3,11 @@
 // Each operator's reference is a subpackage.
 package oracle
 
-import "github.com/opdiff/opdiff/tensor"
+import (
+	"slices"
+
+	"github.com/opdiff/opdiff/tensor"
+)
 
 // A Result is the reference answer to one call.
 type Result struct {
@@ -24,12 +28,26 @@ type Output struct {
 	Rows   []Bound
 
 	// Shares holds, per element, the fraction of its row's bound that may fall
-	// on that element alone. Nil means all of it.
+	// on that element alone.
 	Shares []float32
+}
+
+// NewOutput returns an Output of zeros, in rows of rowLen elements.
+func NewOutput(name string, dtype tensor.DType, shape []int, rowLen int) Output {
+	n := tensor.Tensor{Shape: shape}.Len()
+	o := Output{Name: name, DType: dtype, Shape: shape, Values: make([]float64, n), Rows: make([]Bound, n/rowLen)}
+	o.Shares = slices.Repeat([]float32{1}, n)
+	return o
 }
 
 // RowLen returns the number of elements in a row.
 func (o *Output) RowLen() int { return len(o.Values) / len(o.Rows) }
+
+// Row returns the values of one row.
+func (o *Output) Row(i int) []float64 { return o.Values[i*o.RowLen():][:o.RowLen()] }
+
+// RowShares returns the shares of one row.
+func (o *Output) RowShares(i int) []float32 { return o.Shares[i*o.RowLen():][:o.RowLen()] }
 
 // A Bound is the scale of the error, as a Euclidean norm, that rounding leaves
 // in one row. The verdict allows a fixed multiple of it.

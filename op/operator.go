@@ -1,0 +1,70 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"pgregory.net/rapid"
+
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// An Operator is everything that the engine needs to test one operation.
+type Operator struct {
+	Name  string
+	Space *shapes.Space
+
+	// Region returns the shapes that a kernel declares it can take.
+	Region func(Capabilities) (*shapes.Region, error)
+
+	// Cases returns the generator of a campaign's case with the given number.
+	Cases func(region *shapes.Region, caps Capabilities, number int) *rapid.Generator[shapes.Case]
+
+	// Revealing returns c with other values and types that show most faults.
+	Revealing func(c shapes.Case, caps Capabilities) []shapes.Case
+
+	// Admits reports what c needs, beside a shape and an activation type, that
+	// the kernel does not declare. It is nil if there is nothing to declare.
+	Admits func(c shapes.Case, caps Capabilities) error
+
+	// Build follows c's recipe.
+	Build func(c shapes.Case) (Call, error)
+
+	// Oracle computes the reference answer and its error bounds.
+	Oracle func(Call, oracle.Arithmetic) (*oracle.Result, error)
+
+	// Locate names the place of an output's element, given its index on each dimension.
+	Locate func(shape shapes.Shape, output string, index []int) []Coordinate
+}
+
+// A Coordinate is one part of a place in an output, such as head 3.
+type Coordinate struct {
+	Name  string
+	Index int
+}
+
+// Place pairs each name with an index.
+func Place(names []string, index ...int) []Coordinate {
+	place := make([]Coordinate, len(names))
+	for i, name := range names {
+		place[i] = Coordinate{name, index[i]}
+	}
+	return place
+}
+
+// Accepts reports why c may not be sent to a kernel with this region and declaration.
+func (o *Operator) Accepts(c shapes.Case, region *shapes.Region, caps Capabilities) error {
+	if !slices.Contains(caps.Activations(), c.DType) {
+		return fmt.Errorf("it is in %s, which the kernel does not declare", c.DType)
+	}
+	if o.Admits != nil {
+		if err := o.Admits(c, caps); err != nil {
+			return err
+		}
+	}
+	if err := region.Check(c.Shape); err != nil {
+		return fmt.Errorf("it is outside the domain: %w", err)
+	}
+	return nil
+}

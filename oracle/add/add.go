@@ -1,0 +1,32 @@
+// Package add is the float64 reference of elementwise addition.
+package add
+
+import (
+	"math"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/add"
+	"github.com/opdiff/opdiff/oracle"
+)
+
+// Reference adds the call's inputs. Each element is a row of its own, whose
+// error is relative to its two operands.
+func Reference(call op.Call, arithmetic oracle.Arithmetic) (*oracle.Result, error) {
+	in, err := add.Parse(call)
+	if err != nil {
+		return nil, err
+	}
+	precision := arithmetic.Precision.For(in.DType)
+	out, result := oracle.NewOutput("out", in.DType, []int{len(in.X)}, 1), &oracle.Result{}
+	for i := range out.Values {
+		x, y := float64(in.X[i]), float64(in.Y[i])
+		size := max(math.Abs(x), math.Abs(y))
+		out.Values[i] = x + y
+		out.Rows[i] = oracle.Bound{Size: size, Noise: precision.Roundoff() * size, Drift: precision.Underflow()}
+		if !(size < precision.Overflow(in.DType)) {
+			result.Unjudgeable = "values come too close to overflow"
+		}
+	}
+	result.Outputs = []oracle.Output{out}
+	return result, nil
+}

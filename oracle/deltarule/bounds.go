@@ -1,0 +1,176 @@
+package deltarule
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	rule "github.com/opdiff/opdiff/op/deltarule"
+	"github.com/opdiff/opdiff/oracle"
+)
+
+const (
+	eps = 0x1p-24 // float32's roundoff; every kernel is taken to accumulate in float32
+
+	// Past this, a gate adds nothing to the error: all that came before it is gone.
+	steepestGate = 1e4
+	// The longest echo that 16-bit arithmetic is judged under.
+	longestEcho = 16
+)
+
+// bounds follows one head at a time, and gives the error that sound arithmetic
+// can leave in each result. docs/verdict.md derives every term.
+type bounds struct {
+	dk, dv, scale float64
+	arithmetic    oracle.Arithmetic
+	overflow      float64
+	unjudgeable   string
+
+	terms
+	norm float64 // |S|
+
+	gates     window  // what a chunk's running sum of g can reach
+	gateSum   float64 // its largest value, decayed
+	carried   float64 // |S| summed over the tokens that rounded it, decayed
+	gated     float64 // the same, weighted by the running sum of g
+	echo      float64 // for how many tokens an error lives on when beta·|k|² exceeds 1
+	worstEcho float64 // its largest value, decayed
+
+	peaks, writes window  // what an underflowed factor can be multiplied by
+	keys          float64 // the decayed sum of |k|
+}
+
+func newBounds(in *rule.Inputs, arithmetic oracle.Arithmetic) *bounds {
+	arithmetic.Precision = arithmetic.Precision.For(in.DType)
+	return &bounds{
+		dk: float64(in.Dk), dv: float64(in.Dv), scale: float64(in.Scale),
+		arithmetic: arithmetic, overflow: arithmetic.Precision.Overflow(in.DType), terms: newTerms(in.Dk, in.Dv),
+		gates: window{combine: sum}, peaks: window{combine: largest}, writes: window{combine: sum},
+	}
+}
+
+func (b *bounds) start(state []float64) {
+	b.terms.start(state)
+	b.norm = math.Sqrt(b.whole.peak)
+	b.gateSum, b.carried, b.gated, b.echo, b.worstEcho, b.keys = 0, 0, 0, 0, 0, 0
+	b.gates.reset()
+	b.peaks.reset()
+	b.writes.reset()
+	b.peaks.push(b.whole.peak)
+	b.checkRange(state, 1)
+}
+
+func (b *bounds) advance(tok *token) {
+	decay, kk := slices.Max(tok.decay), dot(tok.k, tok.k)
+	operands, energy := b.terms.advance(tok, decay*decay, kk)
+
+	b.gates.push(min(tok.steepest, steepestGate))
+	b.gateSum = max(decay*b.gateSum, b.gates.value())
+	b.carried = decay * (b.carried + b.norm)
+	b.gated = decay * (b.gated + (1+b.gates.value())*b.norm)
+	b.norm = math.Sqrt(energy)
+
+	b.echo = min(windowTokens, min(max(tok.beta*kk-1, 0), 1)*(b.echo+1))
+	b.worstEcho = max(decay*b.worstEcho, b.echo)
+
+	b.peaks.push(energy)
+	b.writes.push(tok.beta * tok.beta * operands)
+	b.keys = decay*b.keys + math.Sqrt(kk)
+
+	b.checkToken(tok, kk)
+}
+
+// relative returns the error per unit of the terms' size.
+func (b *bounds) relative() (noise, drift float64) {
+	u, size := b.arithmetic.Precision.Roundoff(), math.Sqrt(b.whole.size())
+	noise = u + eps*(3+b.dk/16)
+	drift = noise*b.worstEcho/2 + eps*(b.gateSum+ratio(b.gated, 8*size))
+
+	// Narrowing the carried state can err the same way every time. Against the
+	// limit of 32 units, these allow four roundings a token or one per 16 tokens.
+	narrowings := 1.0 / 512
+	if b.arithmetic.RoundsPerToken {
+		narrowings = 1.0 / 8
+	}
+	drift += u * narrowings * ratio(b.carried, size)
+
+	if b.arithmetic.Precision == oracle.TF32 {
+		drift += u / 4 // tensor cores truncate to tf32, which biases every product
+	}
+	return noise, drift
+}
+
+// amplification is the most that a value lost to underflow gets multiplied by.
+func (b *bounds) amplification() float64 {
+	return math.Sqrt(b.peaks.value()+b.writes.value()) + math.Sqrt(b.dv)*b.keys
+}
+
+// ofOutput bounds the latest token's output row, and fills in its elements' shares.
+func (b *bounds) ofOutput(tok *token, shares []float32) oracle.Bound {
+	qq := dot(tok.q, tok.q)
+	squared := max(dot(tok.read, tok.read), qq*b.whole.size()/b.dk, b.alongQuery)
+	floor := math.Sqrt(b.dv)*max(1, b.scale) + b.scale*b.amplification()*(1+math.Sqrt(qq))
+	bound, share := b.bound(b.scale*math.Sqrt(squared), floor)
+	for j, x := range tok.read {
+		shares[j] = share(max(b.columnShare(j), ratio(x*x, squared)))
+	}
+	return bound
+}
+
+// ofState bounds the head's state, and fills in its elements' shares.
+func (b *bounds) ofState(state []float64, shares []float32) oracle.Bound {
+	b.checkRange(state, 1)
+	squared := b.whole.size()
+	bound, share := b.bound(math.Sqrt(squared), math.Sqrt(b.dk*b.dv)*max(1, b.scale)+b.amplification())
+	channels := make([]float64, len(b.initial))
+	for d := range channels {
+		channels[d] = b.channelShare(d)
+	}
+	for j := range b.columns {
+		column := b.columnShare(j)
+		for d, channel := range channels {
+			i := j*len(channels) + d
+			shares[i] = share(max(column*channel, ratio(state[i]*state[i], squared)))
+		}
+	}
+	return bound
+}
+
+// bound returns the Bound of a row, and a function from an element's part of
+// the row's squared size to its share. Underflow can fall on any one element.
+func (b *bounds) bound(size, underflows float64) (oracle.Bound, func(part float64) float32) {
+	noise, drift := b.relative()
+	floor := b.arithmetic.Precision.Underflow() * underflows
+	bound := oracle.Bound{Size: size, Noise: noise * size, Drift: drift*size + floor}
+	absolute := floor / bound.Unit()
+	return bound, func(part float64) float32 {
+		return float32(absolute + (1-absolute)*math.Sqrt(min(part, 1)))
+	}
+}
+
+func (b *bounds) checkToken(tok *token, kk float64) {
+	switch {
+	case !(tok.beta*kk <= 2):
+		b.unjudgeable = "beta·|k|² exceeds 2, where the recurrence itself can diverge"
+	case b.worstEcho > longestEcho && b.arithmetic.Precision != oracle.F32:
+		b.unjudgeable = fmt.Sprintf("beta stays so close to 2 that %s errors are never damped", b.arithmetic.Precision)
+	}
+	b.checkRange(tok.read, max(1, b.scale))
+	for j, v := range tok.v {
+		b.checkMagnitude(tok.beta * (math.Abs(v) + math.Abs(tok.predicted[j])))
+	}
+	// A row's norm stands in for its elements, which would take another pass.
+	b.checkMagnitude(math.Sqrt(slices.Max(tok.energy)) / 3)
+}
+
+func (b *bounds) checkRange(values []float64, factor float64) {
+	for _, x := range values {
+		b.checkMagnitude(factor * math.Abs(x))
+	}
+}
+
+func (b *bounds) checkMagnitude(x float64) {
+	if !(x < b.overflow) {
+		b.unjudgeable = "values come too close to overflow"
+	}
+}

@@ -1,0 +1,147 @@
+// Package properties judges a kernel's reply against the oracle's result.
+// It sees tensors and error bounds only, never which kernel replied.
+package properties
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// A Verdict is the judgement of one reply. The reply passed only if it has
+// neither a Violation nor a reason to be Unjudged.
+type Verdict struct {
+	Violation *Violation
+	Unjudged  string // why a reply without a violation proves nothing
+
+	Metrics []Metrics
+	Usage   map[Check]float64 // how much of each limit the worst output used; over 1 fails
+}
+
+// A Violation is the plainest way in which a reply is wrong.
+type Violation struct {
+	Kind    op.Kind
+	Check   Check
+	Message string
+	Output  string
+
+	// The worst element. Index, with one entry per dimension, is nil for kind Shape.
+	Index     []int
+	Got, Want float64
+
+	Excess        float64 // how many times its limit the error is; 0 if it has no measure
+	BadRows, Rows int
+}
+
+// Judge compares a reply with the oracle's result.
+func Judge(want *oracle.Result, reply op.Reply, extra Limits) Verdict {
+	for _, output := range want.Outputs {
+		if err := reply.Expect(output.Name, output.DType, output.Shape...); err != nil {
+			return Verdict{Violation: &Violation{Kind: op.Shape, Check: Layout, Output: output.Name, Message: err.Error()}}
+		}
+	}
+	verdict := Verdict{Unjudged: want.Unjudgeable, Usage: map[Check]float64{}}
+	for i := range want.Outputs {
+		output := &want.Outputs[i]
+		got := reply.Tensors[output.Name]
+		m := measure(output, got)
+		verdict.Metrics = append(verdict.Metrics, m.metrics(output.Name))
+		if want.Unjudgeable != "" {
+			continue
+		}
+		readings := m.readings(extra)
+		for _, r := range readings {
+			verdict.Usage[r.check] = max(verdict.Usage[r.check], r.usage)
+		}
+		if v := violation(output, got, m, readings); v != nil && v.outranks(verdict.Violation) {
+			verdict.Violation = v
+		}
+	}
+	if verdict.Violation == nil && verdict.Unjudged == "" && slices.ContainsFunc(want.Outputs, zerosWouldPass) {
+		verdict.Unjudged = "an output of all zeros would pass too"
+	}
+	return verdict
+}
+
+func (v *Violation) outranks(other *Violation) bool {
+	kinds := []op.Kind{op.Wrong, op.Zero, op.NonFinite}
+	return other == nil || slices.Index(kinds, v.Kind) > slices.Index(kinds, other.Kind)
+}
+
+func zerosWouldPass(want oracle.Output) bool {
+	// Usually the first few elements settle it.
+	for r, bound := range want.Rows {
+		if y := want.Row(r)[0]; math.Abs(y)-want.DType.HalfULP(y) > rowLimit*bound.Unit() {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(measure(&want, tensor.Tensor{}).readings(Limits{}), reading.fails)
+}
+
+// fails is written so that NaN fails.
+func (r reading) fails() bool { return !(r.usage <= 1) }
+
+func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings []reading) *Violation {
+	v := &Violation{Output: want.Name, Rows: len(want.Rows)}
+	index := m.worstRow.index
+	if m.nonFinite > 0 {
+		index = m.firstNonFinite
+		v.Kind, v.Check = op.NonFinite, Finite
+		v.Message = fmt.Sprintf("%s has NaN or Inf in %d of %d elements", want.Name, m.nonFinite, len(want.Values))
+	} else {
+		failed := slices.IndexFunc(readings, reading.fails)
+		if failed < 0 {
+			return nil
+		}
+		v.Check, v.Excess, v.BadRows = readings[failed].check, readings[failed].usage, m.badRows
+		if v.Check == Element {
+			index = m.worstElement.index
+		}
+		v.Kind, v.Message = describe(want.Name, v.Check, m)
+	}
+	element := []float64{0}
+	tensor.Read(got, index, element)
+	v.Index, v.Got, v.Want = unravel(index, want.Shape), element[0], want.Values[index]
+	return v
+}
+
+// describe names a finite error, by its effect on the magnitude where that is plain.
+func describe(output string, check Check, m *measurement) (op.Kind, string) {
+	const (
+		vanishing = 1.0 / 64
+		aligned   = 0.999 // a cosine from which only the magnitude is off
+	)
+	magnitude, metrics := m.magnitude(), m.metrics(output)
+	scaled := check == Bias || metrics.Cosine > aligned && math.Abs(magnitude-1) > 0.9*metrics.NRMSE
+	switch {
+	case m.got == 0:
+		return op.Zero, output + " is all zeros"
+	case magnitude < vanishing:
+		return op.Zero, fmt.Sprintf("%s is shrunken to almost zero: %.3g times the oracle's magnitude", output, magnitude)
+	case magnitude <= 0.5, scaled && magnitude < 1:
+		return op.Wrong, fmt.Sprintf("%s is shrunken: %s times the oracle's magnitude", output, formatFactor(magnitude))
+	case scaled:
+		return op.Wrong, fmt.Sprintf("%s is inflated: %s times the oracle's magnitude", output, formatFactor(magnitude))
+	case check == NRMSE, check == Cosine:
+		return op.Wrong, output + " is too inaccurate as a whole"
+	}
+	return op.Wrong, output + " has wrong values"
+}
+
+// formatFactor writes enough digits to tell the factor from 1.
+func formatFactor(factor float64) string {
+	digits := 3 + int(min(max(-math.Log10(math.Abs(factor-1)), 0), 10))
+	return fmt.Sprintf("%.*g", digits, factor)
+}
+
+func unravel(flat int, shape []int) []int {
+	index := make([]int, len(shape))
+	for d := len(shape) - 1; d >= 0; d-- {
+		index[d], flat = flat%shape[d], flat/shape[d]
+	}
+	return index
+}

@@ -1,0 +1,63 @@
+package shapes
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// A Case describes one call completely: the operator's recipe turns it into
+// the same tensors, bit for bit, on every machine and in every release.
+//
+// Options and Values hold only what differs from the operator's plain call,
+// so removing an entry always gives a valid, simpler case.
+type Case struct {
+	Shape      Shape             `json:"shape"`
+	DType      tensor.DType      `json:"dtype"`
+	StateDType tensor.DType      `json:"state_dtype,omitempty"`
+	Options    map[string]string `json:"options,omitempty"` // how the kernel is called
+	Values     map[string]string `json:"values,omitempty"`  // the regime of each kind of value
+	Recipe     int               `json:"recipe"`
+	Seed       uint64            `json:"seed,string"`
+}
+
+// Validate checks what every operator asks of a case. newestRecipe is the
+// number of the operator's latest recipe.
+func (c Case) Validate(space *Space, newestRecipe int) error {
+	switch {
+	case c.Recipe > newestRecipe:
+		return fmt.Errorf("recipe %d is newer than this opdiff, which has up to %d; upgrade opdiff", c.Recipe, newestRecipe)
+	case c.Recipe < 1:
+		return errors.New("recipe is missing; the first is 1")
+	case c.DType != tensor.F16 && c.DType != tensor.BF16 && c.DType != tensor.F32:
+		return fmt.Errorf("dtype is %q, want f16, bf16 or f32", c.DType)
+	case c.StateDType != "" && c.StateDType != c.DType && c.StateDType != tensor.F32:
+		return fmt.Errorf("state_dtype is %q, want f32 or the same as dtype", c.StateDType)
+	}
+	return space.Validate(c.Shape)
+}
+
+func (c Case) key() string {
+	text, _ := json.Marshal(c) // plain data always marshals
+	return string(text)
+}
+
+func (c Case) withShape(s Shape) Case {
+	c.Shape = s
+	return c
+}
+
+func (c Case) reseeded(n int) Case {
+	c.Seed = Mix(c.Seed, uint64(n))
+	return c
+}
+
+// without returns a copy of settings that lacks name; nil if nothing is left.
+func without(settings map[string]string, name string) map[string]string {
+	rest := maps.Clone(settings)
+	delete(rest, name)
+	return Compact(rest)
+}

@@ -1,0 +1,141 @@
+// Package deltarule draws cases of the gated delta rule and builds their tensors.
+package deltarule
+
+import (
+	"slices"
+	"sync"
+
+	"pgregory.net/rapid"
+
+	"github.com/opdiff/opdiff/op"
+	rule "github.com/opdiff/opdiff/op/deltarule"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+const (
+	length = shapes.Len
+	seqs   = shapes.Seqs
+	hqk    = "hqk"
+	hv     = "hv"
+	dk     = "dk"
+	dv     = "dv"
+)
+
+// Space returns the operator's axes.
+func Space() *shapes.Space {
+	return &shapes.Space{
+		Packed: true,
+		Axes:   []shapes.Axis{{Name: hqk, Max: 1024}, {Name: hv, Max: 1024}, {Name: dk, Max: 4096}, {Name: dv, Max: 4096}},
+		Ratios: []shapes.Ratio{{Name: "ratio", Of: hv, Per: hqk}},
+		Ties:   [][2]string{{dk, dv}, {hqk, hv}},
+		Cost: func(s shapes.Shape) float64 {
+			k, v := float64(s.Axes[dk]), float64(s.Axes[dv])
+			perToken, perSequence := k*(v+k/4)+16*(k+v)+200, 16*k*v+k*k/8+400
+			return float64(s.Axes[hv]) * (float64(s.Tokens())*perToken + float64(len(s.Lens))*perSequence)
+		},
+		Elements: func(s shapes.Shape) float64 {
+			k, v := float64(s.Axes[dk]), float64(s.Axes[dv])
+			return float64(s.Axes[hv]) * (float64(s.Tokens())*(3*k+2*v) + float64(len(s.Lens))*2*k*v)
+		},
+	}
+}
+
+// Region returns the shapes that a kernel declares.
+func Region(caps op.Capabilities) (*shapes.Region, error) {
+	return Space().Region(caps.Domain, caps.Has(rule.EmptySeq))
+}
+
+// Caps on a case's cost. A million takes the oracle about two milliseconds.
+const (
+	cheap  = 5e5
+	usual  = 2e6
+	costly = 8e6
+	model  = 6e7
+)
+
+func span(lo, hi int) shapes.Range { return shapes.Range{Lo: lo, Hi: hi} }
+
+// classes follow the usual chunk of 64 tokens, 8 cores, and the head-size buckets.
+var classes = shapes.Classes{
+	length: {span(1, 63), span(64, 128), span(129, 400)},
+	seqs:   {span(1, 1), span(2, 8)},
+	hv:     {span(1, 2), span(3, 8), span(9, 64)},
+	dk:     {span(1, 64), span(65, 80), span(81, 96), span(97, 128), span(129, 256)},
+	dv:     {span(1, 64), span(65, 128), span(129, 256)},
+}
+
+func box(lens, sequences, heads, keys, values shapes.Range) shapes.Box {
+	return shapes.Box{length: lens, seqs: sequences, hv: heads, dk: keys, dv: values}
+}
+
+var (
+	tiny      = box(span(1, 5), span(1, 3), span(1, 4), span(1, 9), span(1, 9))
+	modest    = box(span(1, 200), span(1, 4), span(1, 12), span(1, 65), span(1, 65))
+	anything  = box(span(1, 330), span(1, 12), span(1, 64), span(1, 256), span(1, 256))
+	manyShort = box(span(1, 9), span(100, 520), span(1, 16), span(1, 33), span(1, 33))
+	long      = box(span(511, 4200), span(1, 2), span(1, 2), span(1, 128), span(1, 128))
+	wide      = box(span(1, 130), span(1, 2), span(1, 2), span(1, 520), span(1, 520))
+
+	// Hqk, Hv, Dk and Dv of Qwen3.5 in four sizes, Kimi Linear, OLMo Hybrid,
+	// and three tensor-parallel shards.
+	models = [][4]int{
+		{16, 16, 128, 128}, {16, 32, 128, 128}, {16, 48, 128, 128}, {16, 64, 128, 128},
+		{32, 32, 128, 128}, {30, 30, 96, 192}, {2, 8, 128, 128}, {4, 12, 128, 128}, {8, 24, 128, 128},
+	}
+
+	triples = sync.OnceValue(classes.Triples)
+
+	// opening is the first hundred cases: a few of each kind, then every triple of classes.
+	opening = sync.OnceValue(func() []shapes.Box {
+		grouped := box(span(65, 200), span(2, 4), span(4, 12), span(8, 33), span(8, 33))
+		return slices.Concat([]shapes.Box{
+			classes.Small(), grouped, tiny, square(128).With(length, span(64, 200)),
+			modest, square(64), manyShort, long,
+		}, triples())
+	})
+)
+
+// square is the box of the sizes that fast paths accept.
+func square(size int) shapes.Box {
+	return box(span(1, 330), span(1, 3), span(1, 16), shapes.Exactly(size), shapes.Exactly(size))
+}
+
+// boxOfNumber returns the box that a campaign's case must come from, if it has one.
+func boxOfNumber(number int) (box shapes.Box, budget float64, ok bool) {
+	const sweepEvery = 10
+	switch {
+	case number < len(opening()):
+		return opening()[number], costly, true
+	case number%sweepEvery == 0:
+		// Every length of the last chunk, after one, two and then three full chunks.
+		tokens := 64 + number/sweepEvery%192
+		return modest.With(length, shapes.Exactly(tokens)), cheap, true
+	}
+	return nil, 0, false
+}
+
+func drawBox(t *rapid.T) (box shapes.Box, budget float64) {
+	switch kind := shapes.Uniform(t, 100); {
+	case kind < 7:
+		return tiny, cheap
+	case kind < 37:
+		return modest, cheap
+	case kind < 52:
+		return shapes.OneOf(t, triples()...), usual
+	case kind < 76:
+		return anything, shapes.OneOf(t, cheap, usual, usual, costly)
+	case kind < 86:
+		return square(shapes.OneOf(t, 16, 32, 64, 64, 80, 96, 128, 128, 256)), shapes.OneOf(t, usual, usual, costly)
+	case kind < 90:
+		return manyShort, usual
+	case kind < 95:
+		return long, shapes.OneOf(t, usual, usual, costly)
+	case kind < 98:
+		return wide, costly
+	}
+	m := shapes.OneOf(t, models...)
+	return shapes.Box{
+		length: span(1, 200), seqs: span(1, shapes.OneOf(t, 1, 1, 3)),
+		hqk: shapes.Exactly(m[0]), hv: shapes.Exactly(m[1]), dk: shapes.Exactly(m[2]), dv: shapes.Exactly(m[3]),
+	}, model
+}
