@@ -1,6 +1,9 @@
 package properties
 
-import "math"
+import (
+	"fmt"
+	"math"
+)
 
 // The limits, in the oracle's error units. docs/verdict.md gives the reason
 // for each, and how close sound kernels come to it.
@@ -24,6 +27,17 @@ const (
 type Limits struct {
 	MinCosine float64
 	MaxNRMSE  float64
+}
+
+// Validate reports a bound that makes no sense.
+func (l Limits) Validate() error {
+	switch {
+	case !(l.MinCosine >= 0 && l.MinCosine <= 1):
+		return fmt.Errorf("the least cosine is %v, want a number from 0 to 1", l.MinCosine)
+	case !(l.MaxNRMSE >= 0):
+		return fmt.Errorf("the largest NRMSE is %v, want a positive number", l.MaxNRMSE)
+	}
+	return nil
 }
 
 // A Check names one of the verdict's tests.
@@ -74,10 +88,11 @@ func (m *measurement) readings(extra Limits) []reading {
 }
 
 // wellConditioned reports whether the output is about as large as its terms,
-// and is not swamped by errors that all its rows may share.
+// and is swamped neither by errors that all its rows may share nor by being
+// stored as subnormals.
 func (m *measurement) wellConditioned() bool {
 	want := math.Sqrt(m.want)
-	return m.noise > 0 && math.Sqrt(m.size) <= cancellationLimit*want &&
+	return m.noise > 0 && math.Sqrt(m.size) <= cancellationLimit*want && math.Sqrt(m.store) <= 0x1p-7*want &&
 		rowLimit*math.Sqrt(m.drift) <= max(0.01*want, 8*math.Sqrt(m.noise))
 }
 

@@ -31,6 +31,7 @@ type measurement struct {
 	got, want, diff, excess float64 // squared norms
 	overlap                 float64 // got·want
 	lean                    float64 // excess·want, signed
+	store                   float64 // the squared norm of what storing explains
 	absMax, wantAbsMax      float64
 
 	size, noise, drift float64 // squared norms over the rows' bounds
@@ -76,7 +77,9 @@ func (m *measurement) addRow(want *oracle.Output, r int, got []float64) {
 			}
 			continue
 		}
-		excess := math.Abs(x-y) - want.DType.HalfULP(y)
+		store := want.DType.HalfULP(y)
+		m.store += store * store
+		excess := math.Abs(x-y) - store
 		if excess <= 0 {
 			continue
 		}

@@ -44,7 +44,7 @@ func Judge(want *oracle.Result, reply op.Reply, extra Limits) Verdict {
 			return Verdict{Violation: &Violation{Kind: op.Shape, Check: Layout, Output: output.Name, Message: err.Error()}}
 		}
 	}
-	verdict := Verdict{Unjudged: want.Unjudgeable, Usage: map[Check]float64{}}
+	verdict := Verdict{Usage: map[Check]float64{}}
 	for i := range want.Outputs {
 		output := &want.Outputs[i]
 		got := reply.Tensors[output.Name]
@@ -61,10 +61,18 @@ func Judge(want *oracle.Result, reply op.Reply, extra Limits) Verdict {
 			verdict.Violation = v
 		}
 	}
-	if verdict.Violation == nil && verdict.Unjudged == "" && slices.ContainsFunc(want.Outputs, zerosWouldPass) {
-		verdict.Unjudged = "an output of all zeros would pass too"
+	if verdict.Violation == nil {
+		verdict.Unjudged = Inconclusive(want)
 	}
 	return verdict
+}
+
+// Inconclusive says why no reply to this call could earn a pass, if that is so.
+func Inconclusive(want *oracle.Result) string {
+	if want.Unjudgeable == "" && slices.ContainsFunc(want.Outputs, zerosWouldPass) {
+		return "an output of all zeros would pass too"
+	}
+	return want.Unjudgeable
 }
 
 func (v *Violation) outranks(other *Violation) bool {
@@ -101,7 +109,7 @@ func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings 
 		if v.Check == Element {
 			index = m.worstElement.index
 		}
-		v.Kind, v.Message = describe(want.Name, v.Check, m)
+		v.Kind, v.Message = describe(want, v.Check, m)
 	}
 	element := []float64{0}
 	tensor.Read(got, index, element)
@@ -110,13 +118,17 @@ func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings 
 }
 
 // describe names a finite error, by its effect on the magnitude where that is plain.
-func describe(output string, check Check, m *measurement) (op.Kind, string) {
+func describe(want *oracle.Output, check Check, m *measurement) (op.Kind, string) {
 	const (
 		vanishing = 1.0 / 64
 		aligned   = 0.999 // a cosine from which only the magnitude is off
 	)
-	magnitude, metrics := m.magnitude(), m.metrics(output)
+	output, magnitude, metrics := want.Name, m.magnitude(), m.metrics(want.Name)
 	scaled := check == Bias || metrics.Cosine > aligned && math.Abs(magnitude-1) > 0.9*metrics.NRMSE
+	if len(want.Values) < 4 {
+		// Any small error in so few elements looks like a factor.
+		scaled = scaled && (magnitude < 0.95 || magnitude > 1.5)
+	}
 	switch {
 	case m.got == 0:
 		return op.Zero, output + " is all zeros"

@@ -14,6 +14,9 @@ const (
 	maxLiteral     = 1 << 40
 )
 
+// ErrUnknownAxis is wrapped by the error for a domain that names no axis of its operator.
+var ErrUnknownAxis = errors.New("unknown axis")
+
 // A condition is "term op term". A domain is a list of them, which must all hold.
 type condition struct {
 	left, right term
@@ -78,7 +81,7 @@ func parseTerm(text string, axes []string) (term, error) {
 		} else if slices.Contains(axes, factor) {
 			t.axes = append(t.axes, factor)
 		} else {
-			return t, fmt.Errorf("unknown axis %q: use whole numbers and the axes %s, joined by *", factor, strings.Join(axes, ", "))
+			return t, fmt.Errorf("%w %q: use whole numbers and the axes %s, joined by *", ErrUnknownAxis, factor, strings.Join(axes, ", "))
 		}
 	}
 	return t, nil

@@ -55,7 +55,18 @@ func (s Shape) clone() Shape {
 	return Shape{Lens: slices.Clone(s.Lens), Axes: maps.Clone(s.Axes)}
 }
 
-// below reports whether s is smaller than other in some way and larger in none.
+// Covers reports whether s is at least as large as other in every way.
+func (s Shape) Covers(other Shape) bool {
+	for _, axis := range append([]string{Len, Seqs, Tokens}, slices.Collect(maps.Keys(s.Axes))...) {
+		if s.Size(axis) < other.Size(axis) {
+			return false
+		}
+	}
+	return true
+}
+
+// below reports whether s is a step down from other: smaller in some way and
+// larger in none, except that sequences may have merged into a longer one.
 func (s Shape) below(other Shape) bool {
 	smaller := false
 	for _, axis := range append([]string{Seqs, Tokens}, slices.Collect(maps.Keys(s.Axes))...) {

@@ -21,8 +21,7 @@ type Shrinker struct {
 	Region *Region
 
 	// Probe runs a case. It returns 0 unless the case shows the same failure,
-	// and otherwise how many times over its limit it is, or Plain if it has no
-	// measure. An error ends the shrinking.
+	// and otherwise how plainly it does, up to Plain. An error ends the shrinking.
 	Probe func(Case) (severity float64, err error)
 
 	// Revealing returns the case with other values and types that show most faults.

@@ -16,13 +16,14 @@ import (
 	"github.com/opdiff/opdiff/op"
 )
 
-// Real kernels import a framework and compile before they say hello.
-const defaultStartTimeout = 5 * time.Minute
+// DefaultStartTimeout is long because real kernels import a framework and
+// compile before they say hello.
+const DefaultStartTimeout = 5 * time.Minute
 
 // A Target is a command that speaks the protocol on its standard streams.
 type Target struct {
 	Command      []string      // the program and its arguments; no shell reads them
-	StartTimeout time.Duration // longest wait for the hello; 0 means 5 minutes
+	StartTimeout time.Duration // longest wait for the hello; 0 means DefaultStartTimeout
 	Dir          string        // the working folder; the caller's if empty
 	Env          []string      // KEY=value pairs added to the caller's environment
 }
@@ -84,7 +85,7 @@ func (t *Target) startRemedy() string {
 
 // awaitHello ends the child if it returns a failure.
 func (t *Target) awaitHello(ctx context.Context, child *child) (op.Capabilities, *op.Failure) {
-	limit := cmp.Or(t.StartTimeout, defaultStartTimeout)
+	limit := cmp.Or(t.StartTimeout, DefaultStartTimeout)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 

@@ -1,0 +1,54 @@
+STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
+CONDA       ?= micromamba
+PYTHON      ?= python3
+ENVS        := $(CURDIR)/.envs
+CASES       ?= 100000
+
+.PHONY: build test lint lint-go lint-python test-real soak clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
+
+# The Python tests need NumPy. Without it they say that they skip, or fail if CI is set.
+test:
+	OPDIFF_PYTHON=$(PYTHON) go test ./...
+	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then \
+		$(PYTHON) -m unittest discover -s python -p test_adapter.py; \
+	else \
+		echo "SKIPPED the Python adapter's tests: $(PYTHON) has no NumPy (set PYTHON to one that has)"; \
+		test -z "$$CI"; \
+	fi
+
+lint: lint-go lint-python
+
+lint-go:
+	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | xargs gofmt -l); \
+		test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
+	go mod tidy -diff
+	go vet ./...
+	go run $(STATICCHECK) ./...
+
+lint-python: $(ENVS)/dev/.ready
+	$(ENVS)/dev/bin/ruff check .
+	$(ENVS)/dev/bin/ruff format --check .
+	$(ENVS)/dev/bin/mypy
+
+# Kernels that others wrote. This takes some minutes.
+test-real: build $(ENVS)/transformers/.ready
+	$(ENVS)/transformers/bin/python -m unittest discover -s python -p test_adapter_torch.py
+	OPDIFF=$(CURDIR)/bin/opdiff $(ENVS)/transformers/bin/python -m unittest discover -v -s examples/transformers
+
+# The search for false alarms: CASES cases for every sound variant.
+soak:
+	go test ./internal/campaign -run TestSoundVariantsPass -v -timeout 0 -args -cases $(CASES)
+
+$(ENVS)/dev/.ready:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 numpy ml_dtypes ruff mypy
+	touch $@
+
+$(ENVS)/transformers/.ready:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 'pytorch=*=cpu*' 'transformers>=5.17' safetensors
+	touch $@
+
+clean:
+	rm -rf bin $(ENVS)

@@ -1,0 +1,89 @@
+// Package cli is the opdiff command, as a function of operators and variants.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opdiff/opdiff/internal/report"
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/variants"
+)
+
+// The exit statuses.
+const (
+	exitPass        = 0
+	exitFail        = 1
+	exitUsage       = 2
+	exitUntestable  = 125
+	exitInterrupted = 130
+)
+
+// An App is an opdiff command with its own operators and built-in kernels.
+type App struct {
+	Operators []*op.Operator
+	Variants  []variants.Variant
+
+	Stdout, Stderr io.Writer
+}
+
+// invocation is one run of an App.
+type invocation struct {
+	App
+	program string // as the user typed it
+	exit    int
+}
+
+// Run runs a command line, whose first word is the program, and returns the
+// exit status. Cancelling ctx interrupts it, and keeps what was found.
+func (a App) Run(ctx context.Context, args []string) int {
+	in := &invocation{App: a, program: args[0]}
+	if strings.Contains(in.program, "go-build") {
+		in.program = "opdiff" // the temporary binary of go run
+	}
+	root := &cobra.Command{
+		Use:   "opdiff",
+		Short: "Check a kernel against a float64 oracle, and shrink what fails",
+		Example: `  opdiff check dropped-tail            a built-in faulty kernel
+  opdiff init                          write a starter kernel in Python
+  opdiff check -- python3 kernel.py    your own kernel, in any language`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(in.checkCommand(), in.replayCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand())
+	root.SetFlagErrorFunc(explainFlag)
+	root.SetArgs(append([]string{}, args[1:]...))
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.DisableSuggestions = true
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return in.exit
+	}
+	if command == root && strings.HasPrefix(err.Error(), "unknown command") {
+		err = unknownCommand(root, args[1:])
+	}
+	fmt.Fprintln(a.Stderr, "opdiff:", report.Plain(err.Error()))
+	return exitUsage
+}
+
+func unknownCommand(root *cobra.Command, args []string) error {
+	var names []string
+	for _, command := range root.Commands() {
+		if command.IsAvailableCommand() {
+			names = append(names, command.Name())
+		}
+	}
+	for _, arg := range args {
+		if !strings.HasPrefix(arg, "-") {
+			return fmt.Errorf("unknown command %q;%s the commands are %s", arg, suggest(arg, names), strings.Join(names, ", "))
+		}
+	}
+	return errors.New("no command; run 'opdiff --help' for the list")
+}

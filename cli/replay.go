@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/internal/campaign"
+)
+
+func (in *invocation) replayCommand() *cobra.Command {
+	var flags runFlags
+	var variant string
+	command := &cobra.Command{
+		Use:   "replay [flags] CASE... [--variant NAME | -- COMMAND ARG...]",
+		Short: "Run saved cases, given as files or folders",
+		Long: `Replay runs saved cases as they are. Without a kernel, it uses the built-in
+variant that they were found on. It exits as check does.`,
+		Example:               "  opdiff replay opdiff-out -- python3 kernel.py",
+		DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, args []string) error {
+			paths, kernel, err := splitAtDash(command, args)
+			if err != nil {
+				return err
+			}
+			cases, err := loadCases(paths)
+			if err != nil {
+				return err
+			}
+			t, err := in.replayTarget(cases, variant, kernel, &flags)
+			if err != nil {
+				return err
+			}
+			return in.run(&flags, t, func(config campaign.Config) (*campaign.Result, error) {
+				return campaign.Replay(command.Context(), config, cases)
+			})
+		},
+	}
+	command.Flags().StringVar(&variant, "variant", "", "the built-in variant to run, by `NAME`")
+	flags.register(command.Flags())
+	return command
+}
+
+func loadCases(paths []string) (cases []corpus.Saved, err error) {
+	if len(paths) == 0 {
+		return nil, errors.New("no case given; name a saved case, or a folder such as opdiff-out")
+	}
+	for _, path := range paths {
+		found, err := corpus.Load(path)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return nil, fmt.Errorf("%s holds no saved case; 'opdiff check' saves one for each finding", path)
+		}
+		cases = append(cases, found...)
+	}
+	return cases, nil
+}
+
+func (in *invocation) replayTarget(cases []corpus.Saved, variant string, kernel []string, flags *runFlags) (target, error) {
+	switch {
+	case kernel != nil && variant != "":
+		return target{}, errors.New("both --variant and a command after --; replay on one kernel at a time")
+	case kernel != nil:
+		return externalTarget(kernel, flags.startTimeout), nil
+	case variant != "":
+		return in.builtinTarget(variant)
+	}
+	variant = cases[0].Variant
+	if variant == "" || slices.ContainsFunc(cases, func(c corpus.Saved) bool { return c.Variant != variant }) {
+		return target{}, errors.New("no kernel to replay on; give --variant NAME, or put your kernel's command after --")
+	}
+	return in.builtinTarget(variant)
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// tensorCommand returns a command that turns one file into a safetensors file.
+func (in *invocation) tensorCommand(use, short string, convert func(path string) (tensor.File, error)) *cobra.Command {
+	var output string
+	command := &cobra.Command{
+		Use: use, Short: short, Args: takes(1, "one file"), DisableFlagsInUseLine: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if output == "" {
+				return errors.New("no output file; add -o OUT.safetensors")
+			}
+			input, _ := os.Stat(args[0])
+			if existing, _ := os.Stat(output); os.SameFile(input, existing) {
+				return fmt.Errorf("-o would replace the input %s; name another file", args[0])
+			}
+			file, err := convert(args[0])
+			if err != nil {
+				return err
+			}
+			return in.writeFile(output, file.Encode())
+		},
+	}
+	command.Flags().StringVarP(&output, "output", "o", "", "the safetensors `FILE` to write")
+	return command
+}
+
+func (in *invocation) exportCommand() *cobra.Command {
+	const short = "Write a saved case's inputs, and the expected outputs as F64"
+	return in.tensorCommand("export CASE -o OUT.safetensors", short, func(path string) (tensor.File, error) {
+		cases, err := loadCases([]string{path})
+		if err != nil {
+			return tensor.File{}, err
+		}
+		if len(cases) > 1 {
+			return tensor.File{}, fmt.Errorf("%s holds %d cases; name one, such as %s", path, len(cases), cases[0].Path)
+		}
+		saved := cases[0]
+		operator, err := campaign.Operator(in.Operators, saved.Op)
+		if err != nil {
+			return tensor.File{}, fmt.Errorf("%s: %w", saved.Path, err)
+		}
+		call, err := operator.Build(saved.Calls[len(saved.Calls)-1])
+		if err != nil {
+			return tensor.File{}, fmt.Errorf("%s: %w", saved.Path, err)
+		}
+		file, err := expected(operator, call)
+		if err == nil {
+			maps.Copy(file.Tensors, call.Tensors)
+			maps.Copy(file.Metadata, call.Attrs)
+		}
+		return file, err
+	})
+}
+
+func (in *invocation) oracleCommand() *cobra.Command {
+	const short = "Write the reference outputs for a file of inputs, as F64"
+	return in.tensorCommand("oracle IN.safetensors -o OUT.safetensors", short, func(path string) (tensor.File, error) {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return tensor.File{}, err
+		}
+		file, err := in.answer(data)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", path, err)
+		}
+		return file, err
+	})
+}
+
+// answer computes the outputs for a safetensors file. Its metadata may name
+// the operator, which is otherwise the first.
+func (in *invocation) answer(data []byte) (tensor.File, error) {
+	inputs, err := tensor.Decode(data)
+	if err != nil {
+		return tensor.File{}, err
+	}
+	operator, err := campaign.Operator(in.Operators, cmp.Or(inputs.Metadata["op"], in.Operators[0].Name))
+	if err != nil {
+		return tensor.File{}, err
+	}
+	return expected(operator, op.Call{Tensors: inputs.Tensors, Attrs: inputs.Metadata})
+}
+
+func expected(operator *op.Operator, call op.Call) (tensor.File, error) {
+	result, err := operator.Oracle(call, oracle.Arithmetic{})
+	if err != nil {
+		return tensor.File{}, err
+	}
+	file := tensor.File{Tensors: map[string]tensor.Tensor{}, Metadata: map[string]string{"op": operator.Name}}
+	for _, output := range result.Outputs {
+		file.Tensors[output.Name] = tensor.Of(tensor.F64, output.Shape, output.Values)
+	}
+	return file, nil
+}

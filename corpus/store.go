@@ -1,0 +1,85 @@
+package corpus
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/opdiff/opdiff/internal/atomicfile"
+)
+
+const suffix = ".case.json"
+
+// A Saved is a case and the file that holds it.
+type Saved struct {
+	Case
+	Path string
+}
+
+// Save writes c into dir and returns its path. The name follows from the
+// calls, so finding a case again does not make a second file.
+func Save(dir string, c Case) (string, error) {
+	digest := sha256.Sum256(Case{Op: c.Op, Calls: c.Calls}.Encode())
+	path := filepath.Join(dir, fmt.Sprintf("%s-%x%s", cmp.Or(string(c.Kind), "case"), digest[:5], suffix))
+	return path, atomicfile.Write(path, c.Encode())
+}
+
+// Load reads a case file, or every case under a folder in order of name.
+// Other files in a folder, such as JSON results, are passed over.
+func Load(path string) ([]Saved, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	if !info.IsDir() {
+		return loadFile(path, true)
+	}
+	var cases []Saved
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		file := filepath.Join(path, name)
+		if err != nil {
+			return named(file, err)
+		}
+		if entry.IsDir() || filepath.Ext(name) != ".json" || strings.HasPrefix(entry.Name(), ".") {
+			return nil
+		}
+		found, err := loadFile(file, strings.HasSuffix(name, suffix))
+		cases = append(cases, found...)
+		return err
+	})
+	return cases, err
+}
+
+func loadFile(path string, mustBeCase bool) ([]Saved, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, named(path, err)
+	}
+	if !mustBeCase && !bytes.Contains(text, []byte(`"`+formatKey+`"`)) {
+		return nil, nil
+	}
+	c, err := Decode(text)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	return []Saved{{c, path}}, nil
+}
+
+func named(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

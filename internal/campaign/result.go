@@ -1,0 +1,138 @@
+package campaign
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/properties"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// A Verdict is the answer of a whole run.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass       Verdict = "pass"
+	Fail       Verdict = "fail"
+	Untestable Verdict = "untestable" // no finding, and too little evidence for a pass
+)
+
+// A Result is everything that a run learned. Reports only render it.
+type Result struct {
+	Kernel   op.Capabilities
+	Operator *op.Operator // nil if the kernel gave no valid hello
+	Seed     uint64
+	Replay   bool // the run took saved cases only
+
+	Findings []*Finding
+	Tally
+	Saved []SavedOutcome
+
+	// Worst holds, per output, the metrics of the passing case with the largest NRMSE.
+	Worst []properties.Metrics
+	// Usage is the largest fraction of each limit that a passing case used.
+	Usage map[properties.Check]float64
+
+	Stopped     string // why the run could not go on, if it could not
+	StoppedLog  string
+	Interrupted bool
+	Elapsed     time.Duration
+}
+
+// A Tally counts cases by what became of them.
+type Tally struct {
+	Passed, Failed int
+	Refused        int // by the kernel, or by its declaration in a replay
+	Unjudged       int // they ran, but no reply could have earned a pass
+	SetAside       int // not run, as they would repeat a slow crash or hang
+
+	FirstRefusal, FirstUnjudged string // the reasons
+}
+
+// Judged returns the number of cases that passed or failed.
+func (t Tally) Judged() int { return t.Passed + t.Failed }
+
+// A SavedOutcome is what became of one saved case.
+type SavedOutcome struct {
+	Path   string
+	Status Status
+	Reason string // for a case that was neither passed nor failed
+}
+
+// A Finding is one way in which the kernel fails.
+type Finding struct {
+	Failure
+	Calls []shapes.Case // the last one fails
+	Place []op.Coordinate
+
+	Original    shapes.Shape // before shrinking
+	ShrinkCalls int
+	Minimal     bool   // shrinking ran to its end
+	Unfinished  string // why it did not, if it began
+
+	Failed, Runs int // how often the case fails when it is run again
+	Others       int // further cases that failed with the same kind
+	Notes        []string
+
+	File      string
+	SaveError error
+
+	wasted time.Duration  // on those further cases
+	slow   []shapes.Shape // shapes from which the kernel has crashed or hung
+}
+
+// Case returns the call that fails.
+func (f *Finding) Case() shapes.Case { return f.Calls[len(f.Calls)-1] }
+
+// Verdict returns the run's answer, and for Untestable the reason.
+func (r *Result) Verdict() (Verdict, string) {
+	tried := r.Judged() + r.Refused + r.Unjudged
+	switch {
+	case len(r.Findings) > 0:
+		return Fail, ""
+	case r.Interrupted:
+		return Untestable, "interrupted before the run was complete"
+	case r.Stopped != "":
+		return Untestable, r.Stopped
+	case 2*r.Refused > r.Judged()+r.Refused && r.Replay:
+		return Untestable, fmt.Sprintf("%d of %d cases could not be run; replay them on a kernel that takes them", r.Refused, tried)
+	case 2*r.Refused > r.Judged()+r.Refused:
+		return Untestable, fmt.Sprintf("the kernel refused %d of %d cases; declare a domain, or narrow the cases, so that only what it supports is sent", r.Refused, tried)
+	case tried == 0:
+		return Untestable, "no case was run; allow more time"
+	case r.Judged()*attemptsPerCase < tried:
+		return Untestable, fmt.Sprintf("only %d of %d cases could be judged, as %s; try shorter sequences or a finer precision", r.Judged(), tried, r.FirstUnjudged)
+	}
+	return Pass, ""
+}
+
+func (r *Result) count(o outcome) {
+	switch o.status {
+	case Failed:
+		r.Failed++
+	case Refused:
+		if r.Refused++; r.FirstRefusal == "" {
+			r.FirstRefusal = o.reason
+		}
+	case Unjudged:
+		if r.Unjudged++; r.FirstUnjudged == "" {
+			r.FirstUnjudged = o.reason
+		}
+	case Passed:
+		r.Passed++
+		for check, usage := range o.usage {
+			r.Usage[check] = max(r.Usage[check], usage)
+		}
+		if r.Worst == nil {
+			r.Worst = slices.Clone(o.Metrics)
+		}
+		for i, metrics := range o.Metrics {
+			if metrics.NRMSE > r.Worst[i].NRMSE {
+				r.Worst[i] = metrics
+			}
+		}
+	}
+}

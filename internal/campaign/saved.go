@@ -1,0 +1,112 @@
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// Replay runs saved cases as they are. Each one that fails is a finding.
+// An error is a mistake in a case.
+func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, error) {
+	config.Cases = len(cases)
+	result, err := conduct(ctx, config, func(r *run) error {
+		if err := r.validateSaved(cases); err != nil {
+			return err
+		}
+		for _, saved := range cases {
+			t, o, calls, err := r.runSaved(ctx, saved, r.declared)
+			if err != nil {
+				return err
+			}
+			r.result.count(o)
+			if o.status != Failed {
+				continue
+			}
+			f := r.addFinding(calls, t, o)
+			f.File = saved.Path
+			if err := r.repeat(ctx, f); err != nil || r.stopsEarly() {
+				return err
+			}
+		}
+		return nil
+	})
+	if result != nil {
+		result.Replay = true
+	}
+	return result, err
+}
+
+// checkSaved runs the saved cases that suit the kernel. The folder may hold
+// other kernels' cases, so those that do not suit it are only listed, and a
+// failure is shrunk again.
+func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved, region *shapes.Region) error {
+	if err := r.validateSaved(cases); err != nil {
+		return err
+	}
+	for _, saved := range cases {
+		started := time.Now()
+		t, o, calls, err := r.runSaved(ctx, saved, region)
+		if err != nil {
+			return err
+		}
+		if o.status == Passed || o.status == Failed {
+			r.result.count(o)
+		}
+		if o.status == Failed && !r.repeatsFinding(ctx, t.Shape, o, started) {
+			if err := r.pursue(ctx, region, calls, t, o, saved.Path); err != nil || r.stopsEarly() {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// validateSaved refuses a broken case before any is run.
+func (r *run) validateSaved(cases []corpus.Saved) error {
+	for _, saved := range cases {
+		operator, err := Operator(r.Operators, saved.Op)
+		for _, c := range saved.Calls {
+			if err == nil {
+				_, err = operator.Build(c)
+			}
+		}
+		if err != nil {
+			return usageError{fmt.Errorf("%s: %w", saved.Path, err)}
+		}
+	}
+	return nil
+}
+
+// runSaved runs one saved case if it suits the kernel, and returns the calls that were made.
+func (r *run) runSaved(ctx context.Context, saved corpus.Saved, region *shapes.Region) (t *trial, o outcome, calls []shapes.Case, err error) {
+	if unsuited := r.suits(saved.Case, region); unsuited != nil {
+		o = outcome{status: Refused, reason: unsuited.Error()}
+	} else {
+		r.announce("replaying", saved.Calls[0].Shape)
+		var ran int
+		if t, o, ran, err = r.attemptCalls(ctx, saved.Calls); err != nil {
+			return nil, o, nil, err
+		}
+		calls = saved.Calls[:ran]
+		if o.status == Refused {
+			o.reason = "the kernel refused it: " + o.reason
+		}
+	}
+	r.result.Saved = append(r.result.Saved, SavedOutcome{saved.Path, o.status, o.reason})
+	return t, o, calls, nil
+}
+
+func (r *run) suits(saved corpus.Case, region *shapes.Region) (err error) {
+	if saved.Op != r.operator.Name {
+		return fmt.Errorf("it is for %s, and the kernel does %s", saved.Op, r.operator.Name)
+	}
+	for _, c := range saved.Calls {
+		err = cmp.Or(err, r.operator.Accepts(c, region, r.caps))
+	}
+	return err
+}

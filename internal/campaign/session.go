@@ -1,0 +1,117 @@
+package campaign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/opdiff/opdiff/op"
+)
+
+// A session is a kernel that is opened again whenever it dies.
+type session struct {
+	target  op.Target
+	timeout time.Duration
+	kernel  op.Kernel // nil between a death and the next call
+}
+
+func (s *session) open(ctx context.Context) (op.Capabilities, error) {
+	kernel, caps, err := s.target.Open(ctx)
+	if err == nil {
+		s.kernel = kernel
+	}
+	return caps, err
+}
+
+func (s *session) close() {
+	if closer, ok := s.kernel.(io.Closer); ok {
+		closer.Close() // every answer is already in
+	}
+	s.kernel = nil
+}
+
+// A restartError is a kernel that died and did not come back.
+type restartError struct{ cause error }
+
+func (e restartError) Error() string { return "the kernel did not start again: " + e.cause.Error() }
+
+// call runs one call. An error is a refusal, a *op.Failure, a restartError or ctx's own.
+func (s *session) call(ctx context.Context, call op.Call) (op.Reply, error) {
+	if s.kernel == nil && ctx.Err() == nil {
+		if _, err := s.open(ctx); err != nil && ctx.Err() == nil {
+			return op.Reply{}, restartError{err}
+		}
+	}
+	if ctx.Err() != nil {
+		return op.Reply{}, ctx.Err()
+	}
+	limited, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	reply, err := supervise(limited, s.kernel, call)
+	switch {
+	case ctx.Err() != nil:
+		return op.Reply{}, ctx.Err()
+	case err == nil || errors.Is(err, op.ErrUnsupported):
+		return reply, err
+	}
+	failure, ok := errors.AsType[*op.Failure](err)
+	if !ok {
+		failure = &op.Failure{Kind: op.Error, Message: err.Error()}
+	}
+	if failure.Kind == op.Hang || !ok && limited.Err() != nil {
+		failure = &op.Failure{Kind: op.Hang, Message: fmt.Sprintf("no reply within %v", s.timeout), Log: failure.Log, Fatal: true}
+	}
+	if failure.Fatal {
+		s.close()
+	}
+	return op.Reply{}, failure
+}
+
+// supervise runs a kernel that may panic, or ignore ctx and never return.
+func supervise(ctx context.Context, kernel op.Kernel, call op.Call) (op.Reply, error) {
+	type answer struct {
+		reply op.Reply
+		err   error
+	}
+	answers := make(chan answer, 1)
+	go func() {
+		a := answer{err: &op.Failure{Kind: op.Crash, Message: "the kernel ended its goroutine", Fatal: true}}
+		defer func() {
+			if cause := recover(); cause != nil {
+				a.err = &op.Failure{Kind: op.Crash, Message: fmt.Sprint("panic: ", cause), Log: kernelStack(), Fatal: true}
+			}
+			answers <- a
+		}()
+		a.reply, a.err = kernel.Run(ctx, call)
+	}()
+	select {
+	case a := <-answers:
+		return a.reply, a.err
+	case <-ctx.Done():
+	}
+	// A kernel that can be closed needs a moment to end its process and gather its log.
+	var grace time.Duration
+	if _, ok := kernel.(io.Closer); ok {
+		grace = 5 * time.Second
+	}
+	select {
+	case a := <-answers:
+		return a.reply, a.err
+	case <-time.After(grace):
+		return op.Reply{}, ctx.Err()
+	}
+}
+
+// kernelStack returns the frames between a panic and the call into the kernel.
+func kernelStack() string {
+	stack := string(debug.Stack())
+	if _, rest, ok := strings.Cut(stack, "\npanic("); ok {
+		stack = strings.SplitAfterN(rest, "\n", 3)[2]
+	}
+	stack, _, _ = strings.Cut(stack, "github.com/opdiff/opdiff/internal/campaign.supervise")
+	return stack
+}

@@ -1,0 +1,137 @@
+// Package report renders a campaign's result for people and for programs.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/properties"
+)
+
+const logLines = 15
+
+// Text renders a result for a terminal or a test log. replay returns the
+// command that runs a saved case again.
+func Text(result *campaign.Result, replay func(file string) string) string {
+	var p page
+	for _, f := range result.Findings {
+		p.finding(result.Operator, f, replay)
+		p.WriteString("\n")
+	}
+	p.summary(result)
+	return p.String()
+}
+
+// A page is text made of headings with labelled fields under them.
+// Everything that goes onto it is made Plain.
+type page struct{ strings.Builder }
+
+func (p *page) heading(format string, args ...any) {
+	p.WriteString(Plain(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (p *page) field(label, format string, args ...any) {
+	p.WriteString(strings.TrimRight(fmt.Sprintf("  %-8s %s", label, Plain(fmt.Sprintf(format, args...))), " ") + "\n")
+}
+
+func (p *page) lines(label, prefix string, lines []string) {
+	for _, line := range lines {
+		p.field(label, "%s%s", prefix, line)
+		label = ""
+	}
+}
+
+func (p *page) log(text string) {
+	if text = strings.TrimRight(text, " \r\n"); text == "" {
+		return
+	}
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(text), "\n")
+	p.lines("log", "| ", lines[max(0, len(lines)-logLines):])
+}
+
+func (p *page) metrics(label string, metrics []properties.Metrics) {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, m := range metrics {
+		fmt.Fprintf(columns, "%s\tcosine %.6f\tNRMSE %.3g\tabsmax %.4g (oracle %.4g)\n", m.Output, m.Cosine, m.NRMSE, m.AbsMax, m.WantAbsMax)
+	}
+	columns.Flush()
+	if len(metrics) > 0 {
+		p.lines(label, "", strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n"))
+	}
+}
+
+func (p *page) summary(r *campaign.Result) {
+	name := cmp.Or(r.Kernel.Name, "the kernel")
+	run := fmt.Sprintf("seed %d, %v", r.Seed, r.Elapsed.Round(10*time.Millisecond))
+	if r.Replay {
+		run = "replay"
+	}
+	verdict, reason := r.Verdict()
+	switch verdict {
+	case campaign.Pass:
+		p.heading("PASS %s: %s judged (%s)", name, count(r.Judged(), "case"), run)
+	case campaign.Fail:
+		p.heading("FAIL %s: %s; %d of %s failed (%s)", name, count(len(r.Findings), "finding"), r.Failed, count(r.Judged(), "judged case"), run)
+	default:
+		p.heading("UNTESTABLE %s: %s", name, reason)
+	}
+	p.leftOut(r)
+	if verdict == campaign.Pass {
+		p.metrics("worst", r.Worst)
+		if checks := slices.Sorted(maps.Keys(r.Usage)); checks != nil {
+			closest := slices.MaxFunc(checks, func(a, b properties.Check) int { return cmp.Compare(r.Usage[a], r.Usage[b]) })
+			p.field("margin", "the closest case used %.0f%% of the %s limit", 100*r.Usage[closest], closest)
+		}
+	}
+	if verdict == campaign.Fail && r.Interrupted {
+		p.field("stopped", "interrupted")
+	}
+	if verdict == campaign.Fail && r.Stopped != "" {
+		p.field("stopped", "%s", r.Stopped)
+	}
+	p.log(r.StoppedLog)
+}
+
+// leftOut accounts for saved cases, and for every case that was not judged.
+func (p *page) leftOut(r *campaign.Result) {
+	const mostListed = 5
+	var lines []string
+	ran := 0
+	for _, saved := range r.Saved {
+		switch {
+		case saved.Reason != "":
+			lines = append(lines, fmt.Sprintf("%s %s: %s", saved.Status, saved.Path, saved.Reason))
+		case r.Replay && len(r.Saved) > 1:
+			lines = append(lines, fmt.Sprintf("%s %s", saved.Status, saved.Path))
+		default:
+			ran++
+		}
+	}
+	if r.Replay {
+		p.lines("cases", "", lines)
+		return
+	}
+	if len(lines) > mostListed {
+		lines = append(lines[:mostListed-1], fmt.Sprintf("and %d more not judged", len(lines)-mostListed+1))
+	}
+	if ran > 0 {
+		lines = slices.Insert(lines, 0, count(ran, "saved case")+" ran first")
+	}
+	p.lines("saved", "", lines)
+	if r.Refused > 0 {
+		p.field("refused", "%s; the first: %s", count(r.Refused, "case"), r.FirstRefusal)
+	}
+	if r.Unjudged > 0 {
+		p.field("unjudged", "%s ran without counting; in the first, %s", count(r.Unjudged, "more case"), r.FirstUnjudged)
+	}
+	if r.SetAside > 0 {
+		p.field("not run", "%s, no smaller than one that crashed or hung", count(r.SetAside, "case"))
+	}
+}
