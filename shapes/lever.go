@@ -1,6 +1,9 @@
 package shapes
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // A lever is one way to make a shape smaller: a number that can be lowered.
 type lever struct {
@@ -51,18 +54,32 @@ func (sp *Space) levers(s Shape) []lever {
 	return levers
 }
 
-// repackings returns s with its sequences merged into one, and with each one left out.
-func repackings(s Shape) []Shape {
-	if len(s.Lens) < 2 {
-		return nil
-	}
-	shapes := []Shape{{[]int{s.Tokens()}, s.Axes}}
-	for i := range s.Lens {
-		if i == 0 || s.Lens[i] != s.Lens[i-1] {
-			shapes = append(shapes, Shape{slices.Delete(slices.Clone(s.Lens), i, i+1), s.Axes})
+// repackings yields s with its sequences merged into one, and with each one left out.
+// All at once, they would take memory in the square of the sequences.
+func repackings(s Shape) iter.Seq[Shape] {
+	return func(yield func(Shape) bool) {
+		if len(s.Lens) < 2 || !yield(Shape{[]int{s.Tokens()}, s.Axes}) {
+			return
+		}
+		for i := range s.Lens {
+			if (i == 0 || s.Lens[i] != s.Lens[i-1]) && !yield(Shape{slices.Delete(slices.Clone(s.Lens), i, i+1), s.Axes}) {
+				return
+			}
 		}
 	}
-	return shapes
+}
+
+// lowerings yields s with each lever at each of the sizes that steps gives for it.
+func (sp *Space) lowerings(s Shape, steps func(size int) []int) iter.Seq[Shape] {
+	return func(yield func(Shape) bool) {
+		for _, l := range sp.levers(s) {
+			for _, n := range steps(l.size) {
+				if n > 0 && !yield(l.to(n)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // rungs returns the bucket and tile sizes under size, each with its successor,

@@ -1,6 +1,7 @@
 package shapes
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -110,7 +111,7 @@ func (s *shrinking) descend() {
 	for {
 		before := s.best.Shape
 		s.eachLever(s.climbLadder)
-		for slices.ContainsFunc(repackings(s.best.Shape), s.try) {
+		for s.repack() {
 		}
 		if !s.best.Shape.below(before) {
 			s.eachLever(s.stride)
@@ -119,6 +120,15 @@ func (s *shrinking) descend() {
 			return
 		}
 	}
+}
+
+func (s *shrinking) repack() bool {
+	for wish := range repackings(s.best.Shape) {
+		if s.try(wish) || s.err != nil {
+			return s.err == nil
+		}
+	}
+	return false
 }
 
 // climbLadder finds the lowest failing rung, and then the boundary under it.
@@ -162,22 +172,25 @@ func (s *shrinking) fails(wish Shape) bool {
 // lowerWithOtherValues gives smaller shapes a second chance. Few data may fail
 // right at a boundary, so one pass does not clear a shape.
 func (s *shrinking) lowerWithOtherValues() bool {
-	if s.tryOtherValues(s.neighbours(), 0, reseeds) {
+	if s.tryOtherValues(s.neighbours, 0, reseeds) {
 		s.fickle = true
 		return true
 	}
 	for n := range reseeds {
 		s.fickle = s.fickle || !s.Frugal && s.severity(s.best.reseeded(n)) == 0
 	}
-	return s.fickle && (s.tryOtherValues(s.neighbours(), reseeds, fickleReseeds) || s.tryOtherValues(s.fartherDown(), 0, reseeds))
+	return s.fickle && (s.tryOtherValues(s.neighbours, reseeds, fickleReseeds) || s.tryOtherValues(s.fartherDown(), 0, reseeds))
 }
 
-func (s *shrinking) tryOtherValues(wishes []Shape, firstSeed, endSeed int) bool {
+func (s *shrinking) tryOtherValues(wishes iter.Seq[Shape], firstSeed, endSeed int) bool {
 	others := s.Revealing(s.best)
 	for n := firstSeed; n < endSeed; n++ {
 		others = append(others, s.best.reseeded(n))
 	}
-	for _, wish := range wishes {
+	for wish := range wishes {
+		if s.err != nil {
+			break
+		}
 		shape, ok := s.fitBelow(wish)
 		for _, other := range others {
 			if ok && s.severity(other.withShape(shape)) > 0 {
@@ -189,23 +202,24 @@ func (s *shrinking) tryOtherValues(wishes []Shape, firstSeed, endSeed int) bool 
 	return false
 }
 
-// neighbours returns the shapes one step under the best.
-func (s *shrinking) neighbours() []Shape {
-	wishes := repackings(s.best.Shape)
-	s.eachLever(func(l lever) { wishes = append(wishes, l.to(l.size-1)) })
-	return wishes
+// neighbours yields the shapes one step under the best.
+func (s *shrinking) neighbours(yield func(Shape) bool) {
+	for wish := range repackings(s.best.Shape) {
+		if !yield(wish) {
+			return
+		}
+	}
+	s.Region.Space.lowerings(s.best.Shape, func(size int) []int { return []int{size - 1} })(yield)
 }
 
-func (s *shrinking) fartherDown() (wishes []Shape) {
-	s.eachLever(func(l lever) {
-		for _, rung := range rungs(l.size) {
-			wishes = append(wishes, l.to(rung))
+func (s *shrinking) fartherDown() iter.Seq[Shape] {
+	return s.Region.Space.lowerings(s.best.Shape, func(size int) []int {
+		sizes := rungs(size)
+		for _, stride := range strides(size) {
+			sizes = append(sizes, size-stride)
 		}
-		for _, stride := range strides(l.size) {
-			wishes = append(wishes, l.to(l.size-stride))
-		}
+		return sizes
 	})
-	return wishes
 }
 
 // clarify picks, at the best shape, the values that fail most plainly, and
