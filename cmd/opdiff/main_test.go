@@ -1,0 +1,52 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"opdiff": main})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Values[testingKey{}] = env.T()
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "needs-numpy": needsNumPy},
+	})
+}
+
+// exits runs a command, and expects the exit status given before it.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	status := 0
+	if exit, ok := errors.AsType[*exec.ExitError](ts.Exec(args[1], args[2:]...)); ok {
+		status = exit.ExitCode()
+	}
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+// needsNumPy sets $PYTHON, or skips the script. In CI it never skips.
+func needsNumPy(ts *testscript.TestScript, _ bool, _ []string) {
+	python := cmp.Or(os.Getenv("OPDIFF_PYTHON"), "python3")
+	if exec.Command(python, "-c", "import numpy").Run() != nil {
+		if os.Getenv("CI") != "" {
+			ts.Fatalf("%s has no NumPy", python)
+		}
+		ts.Value(testingKey{}).(testscript.T).Skip(python, "has no NumPy; set OPDIFF_PYTHON to one that has")
+	}
+	ts.Setenv("PYTHON", python)
+}
+
+type testingKey struct{}

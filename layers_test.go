@@ -1,0 +1,61 @@
+package opdiff_test
+
+import (
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layers is the table in docs/architecture.md. A package imports only from earlier rows.
+var layers = [][]string{
+	{"tensor", "python", "internal/atomicfile"},
+	{"shapes", "oracle"},
+	{"op"},
+	{"op/*", "properties", "corpus"},
+	{"shapes/*", "oracle/*", "variants/*", "internal/campaign"},
+	{"operators", "variants", "internal/report"},
+	{".", "cli"},
+	{"cmd/opdiff"},
+}
+
+// engine holds the packages that must know no operator and no variant.
+var engine = []string{"shapes", "oracle", "op", "properties", "corpus", "internal/campaign", "internal/report"}
+
+func layerOf(pkg string) int {
+	for _, name := range []string{pkg, path.Dir(pkg) + "/*"} {
+		if i := slices.IndexFunc(layers, func(row []string) bool { return slices.Contains(row, name) }); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+func TestPackagesImportOnlyFromEarlierLayers(t *testing.T) {
+	const module = "github.com/opdiff/opdiff"
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(listing)) {
+		var own []string
+		for _, importPath := range strings.Fields(line) {
+			if rest, ok := strings.CutPrefix(importPath, module); ok {
+				own = append(own, path.Join(".", rest))
+			}
+		}
+		pkg := own[0]
+		if layerOf(pkg) < 0 {
+			t.Errorf("%s is in no layer", pkg)
+		}
+		for _, dependency := range own[1:] {
+			if layerOf(dependency) >= layerOf(pkg) {
+				t.Errorf("%s depends on %s, which is not in an earlier layer", pkg, dependency)
+			}
+			if slices.Contains(engine, pkg) && !slices.Contains(engine, dependency) && layerOf(dependency) > 0 {
+				t.Errorf("%s must not know %s", pkg, dependency)
+			}
+		}
+	}
+}
