@@ -12,7 +12,7 @@ const (
 	elementLimit = 64 // in units of the element's share of its row
 
 	// Over many rows noise averages out, and its limit falls from rowLimit toward these.
-	pooledLimit = 5
+	pooledLimit = 4
 	biasLimit   = 3
 
 	// An output is well conditioned if the terms behind it are at most this many times its size.

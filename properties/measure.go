@@ -15,6 +15,9 @@ type Metrics struct {
 	NRMSE      float64 // rms(got − want) / rms(want)
 	AbsMax     float64
 	WantAbsMax float64
+
+	// IllConditioned says that rounding alone can make these numbers look bad.
+	IllConditioned bool
 }
 
 // A spot is the element that is worst by some measure.
@@ -106,7 +109,7 @@ func (m *measurement) addRow(want *oracle.Output, r int, got []float64) {
 }
 
 func (m *measurement) metrics(output string) Metrics {
-	metrics := Metrics{Output: output, AbsMax: m.absMax, WantAbsMax: m.wantAbsMax}
+	metrics := Metrics{Output: output, AbsMax: m.absMax, WantAbsMax: m.wantAbsMax, IllConditioned: !m.wellConditioned()}
 	switch {
 	case m.diff == 0:
 		metrics.Cosine = 1

@@ -134,7 +134,7 @@ func describe(want *oracle.Output, check Check, m *measurement) (op.Kind, string
 		return op.Zero, output + " is all zeros"
 	case magnitude < vanishing:
 		return op.Zero, fmt.Sprintf("%s is shrunken to almost zero: %.3g times the oracle's magnitude", output, magnitude)
-	case magnitude <= 0.5, scaled && magnitude < 1:
+	case magnitude <= 0.5 && metrics.Cosine > 0, scaled && magnitude < 1:
 		return op.Wrong, fmt.Sprintf("%s is shrunken: %s times the oracle's magnitude", output, formatFactor(magnitude))
 	case scaled:
 		return op.Wrong, fmt.Sprintf("%s is inflated: %s times the oracle's magnitude", output, formatFactor(magnitude))

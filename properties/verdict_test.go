@@ -80,8 +80,9 @@ func TestEachCheckCatchesWhatTheOthersMiss(t *testing.T) {
 		"one row":       {adding(40*u, 256, 512), Limits{}, op.Wrong, Row, "state has wrong values"},
 		"one element":   {adding(80*u, 300, 301), Limits{}, op.Wrong, Element, "state has wrong values"},
 		"noise":         {noise(8), Limits{}, op.Wrong, NRMSE, "too inaccurate as a whole"},
-		"a small gain":  {times(1 + 4.5*u), Limits{}, op.Wrong, Bias, "is inflated: 1.0022 times"},
+		"a small gain":  {times(1 + 4.2*u), Limits{}, op.Wrong, Bias, "is inflated: 1.0021 times"},
 		"halved":        {times(0.5), Limits{}, op.Wrong, Row, "is shrunken: 0.5 times"},
+		"negated":       {times(-0.3), Limits{}, op.Wrong, Row, "state has wrong values"},
 		"almost zero":   {times(1e-6), Limits{}, op.Zero, Row, "shrunken to almost zero"},
 		"zeros":         {times(0), Limits{}, op.Zero, Row, "state is all zeros"},
 		"one NaN":       {adding(math.NaN(), 7, 8), Limits{}, op.NonFinite, Finite, "in 1 of 262144 elements"},
@@ -95,7 +96,7 @@ func TestEachCheckCatchesWhatTheOthersMiss(t *testing.T) {
 			t.Errorf("%s: got %+v", name, v)
 		}
 	}
-	if verdict := judge(want, Limits{}, noise(4)); verdict.Violation != nil || verdict.Unjudged != "" {
+	if verdict := judge(want, Limits{}, noise(3)); verdict.Violation != nil || verdict.Unjudged != "" {
 		t.Errorf("rounding noise gave %+v", verdict)
 	}
 }
@@ -116,7 +117,7 @@ func TestMetrics(t *testing.T) {
 	o := oracle.NewOutput("state", tensor.F32, []int{2}, 2)
 	o.Values, o.Rows[0] = []float64{3, -4}, oracle.Bound{Size: 5, Noise: 1e-6}
 	got := judge(&oracle.Result{Outputs: []oracle.Output{o}}, Limits{}, adding(4, 1, 2)).Metrics
-	if diff := cmp.Diff([]Metrics{{"state", 0.6, 0.8, 3, 4}}, got, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
+	if diff := cmp.Diff([]Metrics{{"state", 0.6, 0.8, 3, 4, false}}, got, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
 		t.Error(diff)
 	}
 }

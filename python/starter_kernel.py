@@ -58,7 +58,8 @@ if __name__ == "__main__":
         # The narrowest type of any intermediate value: same, f32, tf32, f16 or bf16.
         precision="same",
         # How often the state is rounded to that type: every "token", or once a "chunk".
-        rounds_state="token",
+        # "token" allows more error, so keep "chunk" if the state stays in float32.
+        rounds_state="chunk",
         # The shapes it supports, such as "dk<=128,dv%16==0,dk==dv". Empty means all.
         domain="",
         # no_g, no_beta, no_initial_state   that input may be None

@@ -54,11 +54,19 @@ func (sp *Space) levers(s Shape) []lever {
 	return levers
 }
 
+// merged returns s with its sequences, if it has any, as one.
+func merged(s Shape) Shape {
+	if len(s.Lens) > 1 {
+		s.Lens = []int{s.Tokens()}
+	}
+	return s
+}
+
 // repackings yields s with its sequences merged into one, and with each one left out.
 // All at once, they would take memory in the square of the sequences.
 func repackings(s Shape) iter.Seq[Shape] {
 	return func(yield func(Shape) bool) {
-		if len(s.Lens) < 2 || !yield(Shape{[]int{s.Tokens()}, s.Axes}) {
+		if len(s.Lens) < 2 || !yield(merged(s)) {
 			return
 		}
 		for i := range s.Lens {

@@ -38,6 +38,7 @@ type Shrinker struct {
 func (s Shrinker) Shrink(start Case, severity float64) (Case, error) {
 	run := shrinking{Shrinker: s, best: start, known: map[string]float64{start.key(): severity}}
 	run.floorLevers()
+	run.try(merged(run.best.Shape))
 	run.clarify()
 	for {
 		run.descend()

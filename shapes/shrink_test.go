@@ -7,9 +7,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// fiveOthers stands for an operator's revealing values.
-func fiveOthers(c Case) (others []Case) {
-	for i := range 5 {
+// sixOthers stands for an operator's revealing values.
+func sixOthers(c Case) (others []Case) {
+	for i := range 6 {
 		other := c.reseeded(100 + i)
 		other.Values = map[string]string{"gates": "usual"}
 		others = append(others, other)
@@ -35,7 +35,7 @@ func shrinkFromSeeds(t *testing.T, region *Region, starts int, fails func(Case) 
 			continue
 		}
 		calls := 0
-		result, err := Shrinker{Region: region, Revealing: fiveOthers, Probe: func(c Case) (float64, error) {
+		result, err := Shrinker{Region: region, Revealing: sixOthers, Probe: func(c Case) (float64, error) {
 			if calls++; region.Check(c.Shape) != nil {
 				t.Fatalf("probed %v, outside the region", c.Shape)
 			}
@@ -119,7 +119,7 @@ func TestKeepsOnlyTheSettingsThatMatter(t *testing.T) {
 }
 
 func TestPicksThePlainestValues(t *testing.T) {
-	result, _ := Shrinker{Region: mustRegion(t, ""), Revealing: fiveOthers, Probe: func(c Case) (float64, error) {
+	result, _ := Shrinker{Region: mustRegion(t, ""), Revealing: sixOthers, Probe: func(c Case) (float64, error) {
 		return map[string]float64{"": 2, "usual": 50}[c.Values["gates"]], nil
 	}}.Shrink(Case{Shape: shape(1, 1, 9, 9, 9)}, 2)
 	if result.Values["gates"] != "usual" {
@@ -129,7 +129,7 @@ func TestPicksThePlainestValues(t *testing.T) {
 
 func TestAnErrorKeepsTheBestSoFar(t *testing.T) {
 	stop, calls := errors.New("stop"), 0
-	result, err := Shrinker{Region: mustRegion(t, ""), Revealing: fiveOthers, Probe: func(Case) (float64, error) {
+	result, err := Shrinker{Region: mustRegion(t, ""), Revealing: sixOthers, Probe: func(Case) (float64, error) {
 		if calls++; calls == 2 {
 			return 0, stop
 		}

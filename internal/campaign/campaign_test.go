@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/campaign"
@@ -77,6 +78,7 @@ type tampered struct {
 	hook     func(ctx context.Context, in *deltarule.Inputs, reply op.Reply) error
 	declare  func(*op.Capabilities)
 	opens    int
+	calls    int // since it was opened
 	maxOpens int
 }
 
@@ -88,11 +90,13 @@ func (k *tampered) Open(ctx context.Context) (op.Kernel, op.Capabilities, error)
 	if k.opens++; k.maxOpens > 0 && k.opens > k.maxOpens {
 		return nil, op.Capabilities{}, errors.New("the device is gone")
 	}
+	k.calls = 0
 	sound, caps, err := k.Target.Open(ctx)
 	if k.declare != nil {
 		k.declare(&caps)
 	}
 	return op.KernelFunc(func(ctx context.Context, call op.Call) (op.Reply, error) {
+		k.calls++
 		in, _ := deltarule.Parse(call)
 		reply, _ := sound.Run(ctx, call)
 		return reply, k.hook(ctx, in, reply)
@@ -139,7 +143,7 @@ func TestEveryWayToBreakIsAFindingAndTheRunGoesOn(t *testing.T) {
 		if got, want := summarise(result, onlyFinding(t, result)), string(kind)+" len=1 hqk=1 hv=1 dk=17 dv=1"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
-		if restarted := target.opens > 1; result.Judged() != 60 || result.Passed == 0 || restarted != (kind == op.Crash || kind == op.Hang) {
+		if restarted := target.opens > 2; result.Judged() != 60 || result.Passed == 0 || restarted != (kind == op.Crash || kind == op.Hang) {
 			t.Errorf("%s: %+v after %d starts", kind, result.Tally, target.opens)
 		}
 	}
@@ -250,6 +254,49 @@ func TestSavedCasesRunFirstAndAreNotSavedTwice(t *testing.T) {
 	config.Target = variant(t, "chunked-f16")
 	if other := check(t, config); !strings.Contains(other.Saved[0].Reason, "does not declare") {
 		t.Error(render(other))
+	}
+}
+
+func TestAFailureThatNeedsEarlierCallsIsSavedWithThem(t *testing.T) {
+	var target *tampered
+	target = tamper(t, func(_ context.Context, _ *deltarule.Inputs, reply op.Reply) error {
+		if target.calls > 5 {
+			spoil(reply)
+		}
+		return nil
+	})
+	config := campaign.Config{Target: target, Where: small, FailFast: true, Dir: t.TempDir()}
+	f := onlyFinding(t, check(t, config))
+	saved, _ := corpus.Load(f.File)
+	replayed, err := campaign.Replay(t.Context(), withOperators(config), saved)
+	if err != nil || len(f.Calls) != 6 || f.Minimal || onlyFinding(t, replayed).Failed != 5 {
+		t.Errorf("%d calls, %v:\n%s", len(f.Calls), err, render(replayed))
+	}
+}
+
+func TestSavedCasesAloneEarnNoPassWhenTimeRunsOut(t *testing.T) {
+	config := campaign.Config{Target: variant(t, "zero-output"), FailFast: true, Dir: t.TempDir()}
+	check(t, config)
+	config.Target, config.Time = variant(t, "recurrent-f32"), time.Nanosecond
+	if result := check(t, config); !strings.Contains(expectVerdict(t, result, campaign.Untestable), "allow more") || result.Passed == 0 {
+		t.Error(render(result))
+	}
+}
+
+// docs/verdict.md quotes these factors.
+func TestSmallFactorsAreCaught(t *testing.T) {
+	t.Parallel()
+	for name, factor := range map[string]float64{"chunked-f32": 1.00001, "chunked-f16": 1.005, "chunked-bf16": 1.03, "recurrent-bf16": 1.05} {
+		target := &tampered{Target: variant(t, name), hook: func(_ context.Context, _ *deltarule.Inputs, reply op.Reply) error {
+			out := tensor.Values[float64](reply.Tensors["out"])
+			floats.Scale(factor, out)
+			tensor.Write(reply.Tensors["out"], 0, out)
+			return nil
+		}}
+		result := check(t, campaign.Config{Target: target, Seed: 1, Cases: 100, FailFast: true, ShrinkTime: 1})
+		if f := onlyFinding(t, result); !strings.Contains(f.Message, "inflated") {
+			t.Errorf("%s: %s", name, render(result))
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/opdiff/opdiff/corpus"
@@ -20,18 +21,24 @@ const (
 	runsPerHang    = 2 // each costs a timeout
 )
 
+const roundingNote = "as found, this was within the limits for a kernel that rounds its state after every token; " +
+	"declare rounds_state=token only if yours does"
+
 var errShrinkBudget = errors.New("shrinking ran out of its budget")
 
-// pursue turns a failure into a finding: it shrinks it, saves it and repeats
+// pursue turns a failure into a finding: it shrinks, confirms, saves and repeats
 // it. The finding is kept even if an error ends the run. savedAt is the file
 // that the calls came from, if any.
 func (r *run) pursue(ctx context.Context, region *shapes.Region, calls []shapes.Case, t *trial, o outcome, savedAt string) error {
 	f := r.addFinding(calls, t, o)
 	var err error
 	if len(calls) == 1 {
-		err = r.shrink(ctx, region, f, t, o, savedAt != "")
+		history := slices.Clone(r.session.history)
+		if err = r.shrink(ctx, region, f, t, o, savedAt != ""); err == nil {
+			err = r.confirm(ctx, f, history)
+		}
 	}
-	if savedAt != "" && f.Case().Shape.Covers(f.Original) {
+	if savedAt != "" && len(f.Calls) == len(calls) && f.Case().Shape.Covers(f.Original) {
 		f.File = savedAt
 	} else if r.Dir != "" {
 		saved := corpus.Case{Op: r.operator.Name, Kind: f.Kind, Summary: f.Message, Variant: r.Variant, Calls: f.Calls}
@@ -48,6 +55,9 @@ func (r *run) pursue(ctx context.Context, region *shapes.Region, calls []shapes.
 func (r *run) addFinding(calls []shapes.Case, t *trial, o outcome) *Finding {
 	f := &Finding{Calls: calls, Original: t.Shape, Failed: 1, Runs: 1}
 	r.describe(f, t, o)
+	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.passesWith(t, o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
+		f.Notes = []string{roundingNote}
+	}
 	r.result.Findings = append(r.result.Findings, f)
 	return f
 }
@@ -83,7 +93,7 @@ func (r *run) shrink(ctx context.Context, region *shapes.Region, f *Finding, sta
 	}
 	best, err := shrinker.Shrink(start.Case, severity(start, o, f.Kind))
 	if seen, ok := failures[fmt.Sprint(best)]; ok && !(alreadySaved && best.Shape.Covers(start.Shape)) {
-		f.Calls, f.Failure, f.Place, f.Notes = []shapes.Case{best}, seen.Failure, seen.Place, seen.Notes
+		f.Calls, f.Failure, f.Place = []shapes.Case{best}, seen.Failure, seen.Place
 	}
 	switch {
 	case err == nil:
@@ -123,9 +133,6 @@ func (r *run) describe(f *Finding, t *trial, o outcome) {
 	f.Failure = o.Failure
 	if v := o.Violation; v != nil && v.Index != nil {
 		f.Place = r.operator.Locate(t.Shape, v.Output, v.Index)
-	}
-	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.passesWith(t, o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
-		f.Notes = []string{"this is within the limits for a kernel that rounds its state after every token; if yours does, declare rounds_state=token"}
 	}
 }
 

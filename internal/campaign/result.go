@@ -26,12 +26,16 @@ type Result struct {
 	Operator *op.Operator // nil if the kernel gave no valid hello
 	Seed     uint64
 	Replay   bool // the run took saved cases only
+	// OutOfTime is set if the time budget ended the search, and Generated counts the new cases that it judged.
+	OutOfTime bool
+	Generated int
 
 	Findings []*Finding
 	Tally
 	Saved []SavedOutcome
 
-	// Worst holds, per output, the metrics of the passing case with the largest NRMSE.
+	// Worst holds, per output, the metrics of the passing case with the largest
+	// NRMSE, among those that are well conditioned if there are any.
 	Worst []properties.Metrics
 	// Usage is the largest fraction of each limit that a passing case used.
 	Usage map[properties.Check]float64
@@ -101,8 +105,10 @@ func (r *Result) Verdict() (Verdict, string) {
 		return Untestable, fmt.Sprintf("%d of %d cases could not be run; replay them on a kernel that takes them", r.Refused, tried)
 	case 2*r.Refused > r.Judged()+r.Refused:
 		return Untestable, fmt.Sprintf("the kernel refused %d of %d cases; declare a domain, or narrow the cases, so that only what it supports is sent", r.Refused, tried)
+	case r.OutOfTime && r.Generated < leastInTime:
+		return Untestable, fmt.Sprintf("only %d of the %d new cases that a pass needs were judged in time; allow more", r.Generated, leastInTime)
 	case tried == 0:
-		return Untestable, "no case was run; allow more time"
+		return Untestable, "no case was run"
 	case r.Judged()*attemptsPerCase < tried:
 		return Untestable, fmt.Sprintf("only %d of %d cases could be judged, as %s; try shorter sequences or a finer precision", r.Judged(), tried, r.FirstUnjudged)
 	}
@@ -130,7 +136,8 @@ func (r *Result) count(o outcome) {
 			r.Worst = slices.Clone(o.Metrics)
 		}
 		for i, metrics := range o.Metrics {
-			if metrics.NRMSE > r.Worst[i].NRMSE {
+			if worst := r.Worst[i]; worst.IllConditioned && !metrics.IllConditioned ||
+				worst.IllConditioned == metrics.IllConditioned && metrics.NRMSE > worst.NRMSE {
 				r.Worst[i] = metrics
 			}
 		}

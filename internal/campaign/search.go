@@ -15,6 +15,8 @@ import (
 const (
 	// Unjudged cases do not count toward Config.Cases, up to this many tries for each that does.
 	attemptsPerCase = 4
+	// The fewest new cases on which a search under a time budget can pass.
+	leastInTime = 5
 	// How long repeats of a known crash or hang may take before their region is set aside.
 	patience = 10 * time.Second
 )
@@ -59,7 +61,7 @@ func (r *run) search(ctx context.Context, region *shapes.Region) error {
 	trials := r.prepareAhead(ctx, region)
 	deadline := time.Now().Add(r.Time)
 	for counted := 0; !r.stopsEarly() && (r.Cases == 0 || counted < r.Cases); {
-		if r.Time > 0 && time.Now().After(deadline) {
+		if r.result.OutOfTime = r.Time > 0 && time.Now().After(deadline); r.result.OutOfTime {
 			break
 		}
 		var next prepared
@@ -83,6 +85,9 @@ func (r *run) search(ctx context.Context, region *shapes.Region) error {
 			return err
 		}
 		r.result.count(o)
+		if o.status == Passed || o.status == Failed {
+			r.result.Generated++
+		}
 		if o.status != Unjudged {
 			counted++
 		}

@@ -10,19 +10,25 @@ import (
 	"time"
 
 	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/shapes"
 )
+
+// longestHistory keeps a saved list of calls well within the limit on a case file.
+const longestHistory = 1024
 
 // A session is a kernel that is opened again whenever it dies.
 type session struct {
 	target  op.Target
 	timeout time.Duration
 	kernel  op.Kernel // nil between a death and the next call
+	// history holds the latest calls that the kernel has had since it was opened.
+	history []shapes.Case
 }
 
 func (s *session) open(ctx context.Context) (op.Capabilities, error) {
 	kernel, caps, err := s.target.Open(ctx)
 	if err == nil {
-		s.kernel = kernel
+		s.kernel, s.history = kernel, nil
 	}
 	return caps, err
 }
@@ -34,13 +40,20 @@ func (s *session) close() {
 	s.kernel = nil
 }
 
+// refresh makes the next call the kernel's first.
+func (s *session) refresh() {
+	if len(s.history) > 0 {
+		s.close()
+	}
+}
+
 // A restartError is a kernel that died and did not come back.
 type restartError struct{ cause error }
 
 func (e restartError) Error() string { return "the kernel did not start again: " + e.cause.Error() }
 
 // call runs one call. An error is a refusal, a *op.Failure, a restartError or ctx's own.
-func (s *session) call(ctx context.Context, call op.Call) (op.Reply, error) {
+func (s *session) call(ctx context.Context, t *trial) (op.Reply, error) {
 	if s.kernel == nil && ctx.Err() == nil {
 		if _, err := s.open(ctx); err != nil && ctx.Err() == nil {
 			return op.Reply{}, restartError{err}
@@ -49,9 +62,10 @@ func (s *session) call(ctx context.Context, call op.Call) (op.Reply, error) {
 	if ctx.Err() != nil {
 		return op.Reply{}, ctx.Err()
 	}
+	s.history = append(s.history[max(0, len(s.history)-longestHistory+1):], t.Case)
 	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	reply, err := supervise(limited, s.kernel, call)
+	reply, err := supervise(limited, s.kernel, t.call)
 	switch {
 	case ctx.Err() != nil:
 		return op.Reply{}, ctx.Err()

@@ -61,7 +61,7 @@ func (r *run) prepare(c shapes.Case) (*trial, error) {
 
 // attempt runs a trial once. An error means that the run cannot go on.
 func (r *run) attempt(ctx context.Context, t *trial) (outcome, error) {
-	reply, err := r.session.call(ctx, t.call)
+	reply, err := r.session.call(ctx, t)
 	if failure, ok := errors.AsType[*op.Failure](err); ok {
 		return outcome{status: Failed, Failure: Failure{Kind: failure.Kind, Message: failure.Message, Log: failure.Log}}, nil
 	}
@@ -84,15 +84,19 @@ func (r *run) attempt(ctx context.Context, t *trial) (outcome, error) {
 	return o, nil
 }
 
-// attemptCalls runs calls in order until one fails or is refused, and returns
-// the last one's trial and outcome, and how many ran.
+// attemptCalls runs calls in order until one fails, and returns
+// the last one's trial and outcome, and how many ran. Several calls are a
+// history, and get a fresh kernel.
 func (r *run) attemptCalls(ctx context.Context, calls []shapes.Case) (t *trial, o outcome, ran int, err error) {
+	if len(calls) > 1 {
+		r.session.refresh()
+	}
 	for _, c := range calls {
 		if t, err = r.prepare(c); err != nil {
 			break
 		}
 		ran++
-		if o, err = r.attempt(ctx, t); err != nil || o.status == Failed || o.status == Refused {
+		if o, err = r.attempt(ctx, t); err != nil || o.status == Failed {
 			break
 		}
 	}

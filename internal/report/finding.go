@@ -16,8 +16,12 @@ import (
 
 func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(string) string) {
 	p.heading("error[%s]: %s", f.Kind, f.Message)
-	for _, earlier := range f.Calls[:len(f.Calls)-1] {
-		p.field("after", "%s", describeCase(operator.Space, earlier))
+	if earlier := f.Calls[:len(f.Calls)-1]; len(earlier) > 3 {
+		p.field("after", "%d calls on a fresh kernel", len(earlier))
+	} else {
+		for _, c := range earlier {
+			p.field("after", "%s", describeCase(operator.Space, c))
+		}
 	}
 	p.field("case", "%s", describeCase(operator.Space, f.Case()))
 	if v := f.Violation; v != nil && v.Index != nil {

@@ -67,6 +67,8 @@ type jsonMetrics struct {
 	NRMSE      number `json:"nrmse"`
 	AbsMax     number `json:"absmax"`
 	WantAbsMax number `json:"oracle_absmax"`
+
+	IllConditioned bool `json:"ill_conditioned,omitempty"`
 }
 
 type jsonSaved struct {
@@ -123,7 +125,7 @@ func findingOf(f *campaign.Finding) jsonFinding {
 func metricsByOutput(metrics []properties.Metrics) map[string]jsonMetrics {
 	byOutput := map[string]jsonMetrics{}
 	for _, m := range metrics {
-		byOutput[m.Output] = jsonMetrics{number(m.Cosine), number(m.NRMSE), number(m.AbsMax), number(m.WantAbsMax)}
+		byOutput[m.Output] = jsonMetrics{number(m.Cosine), number(m.NRMSE), number(m.AbsMax), number(m.WantAbsMax), m.IllConditioned}
 	}
 	return byOutput
 }

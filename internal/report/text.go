@@ -59,7 +59,11 @@ func (p *page) metrics(label string, metrics []properties.Metrics) {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, m := range metrics {
-		fmt.Fprintf(columns, "%s\tcosine %.6f\tNRMSE %.3g\tabsmax %.4g (oracle %.4g)\n", m.Output, m.Cosine, m.NRMSE, m.AbsMax, m.WantAbsMax)
+		fmt.Fprintf(columns, "%s\tcosine %.6f\tNRMSE %.3g\tabsmax %.4g (oracle %.4g)", m.Output, m.Cosine, m.NRMSE, m.AbsMax, m.WantAbsMax)
+		if m.IllConditioned {
+			fmt.Fprint(columns, ", ill conditioned")
+		}
+		fmt.Fprintln(columns)
 	}
 	columns.Flush()
 	if len(metrics) > 0 {
@@ -84,6 +88,9 @@ func (p *page) summary(r *campaign.Result) {
 	}
 	p.leftOut(r)
 	if verdict == campaign.Pass {
+		if r.OutOfTime && r.Generated < 100 {
+			p.field("note", "the time ran out early: it takes 100 cases to meet every class of sizes")
+		}
 		p.metrics("worst", r.Worst)
 		if checks := slices.Sorted(maps.Keys(r.Usage)); checks != nil {
 			closest := slices.MaxFunc(checks, func(a, b properties.Check) int { return cmp.Compare(r.Usage[a], r.Usage[b]) })

@@ -84,18 +84,18 @@ func (b *bounds) advance(tok *token) {
 func (b *bounds) relative() (noise, drift float64) {
 	u, size := b.arithmetic.Precision.Roundoff(), math.Sqrt(b.whole.size())
 	noise = u + eps*(3+b.dk/16)
-	drift = noise*b.worstEcho/2 + eps*(b.gateSum+ratio(b.gated, 8*size))
+	drift = noise*b.worstEcho/2 + eps*(b.gateSum+ratio(b.gated, 4*size))
 
 	// Narrowing the carried state can err the same way every time. Against the
-	// limit of 32 units, these allow four roundings a token or one per 16 tokens.
-	narrowings := 1.0 / 512
+	// limit of 32 units, these allow four roundings a token or two per 16 tokens.
+	narrowings := 1.0 / 256
 	if b.arithmetic.RoundsPerToken {
 		narrowings = 1.0 / 8
 	}
 	drift += u * narrowings * ratio(b.carried, size)
 
 	if b.arithmetic.Precision == oracle.TF32 {
-		drift += u / 4 // tensor cores truncate to tf32, which biases every product
+		drift += u / 2 // tensor cores truncate to tf32, which biases every product
 	}
 	return noise, drift
 }
@@ -109,7 +109,8 @@ func (b *bounds) amplification() float64 {
 func (b *bounds) ofOutput(tok *token, shares []float32) oracle.Bound {
 	qq := dot(tok.q, tok.q)
 	squared := max(dot(tok.read, tok.read), qq*b.whole.size()/b.dk, b.alongQuery)
-	floor := math.Sqrt(b.dv)*max(1, b.scale) + b.scale*b.amplification()*(1+math.Sqrt(qq))
+	// q may underflow before or after the scale is applied to it.
+	floor := math.Sqrt(b.dv)*max(1, b.scale) + b.amplification()*(max(1, b.scale)+b.scale*math.Sqrt(qq))
 	bound, share := b.bound(b.scale*math.Sqrt(squared), floor)
 	for j, x := range tok.read {
 		shares[j] = share(max(b.columnShare(j), ratio(x*x, squared)))

@@ -41,3 +41,12 @@ func TestAnErasedChannelKeepsItsShareOfTheError(t *testing.T) {
 		t.Errorf("%v has the shares %v", state.Values, state.Shares)
 	}
 }
+
+func TestAScaledQueryMayUnderflow(t *testing.T) {
+	call := oneHead(f{6e-5, 0}, f{1, 0}, f{0}, f{0}, f{0}, f{300, 0})
+	call.Attrs["scale"] = "0.001"
+	result, _ := Reference(call, oracle.Arithmetic{Precision: oracle.F16})
+	if unit := result.Outputs[0].Rows[0].Unit(); unit < 300*oracle.F16.Underflow() {
+		t.Errorf("the unit is %v", unit)
+	}
+}

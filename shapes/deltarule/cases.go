@@ -137,6 +137,7 @@ func Revealing(c shapes.Case, caps op.Capabilities) []shapes.Case {
 		{gates: "zero", state: "zero"},
 		{gates: "usual", beta: "zero"},
 		{keys: "near-parallel", queries: "equal-keys", values: "positive"},
+		{values: "large"},
 	} {
 		other := c
 		other.Values, other.Seed = regime, shapes.Mix(c.Seed, uint64(100+i))%1e9
