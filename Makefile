@@ -4,7 +4,7 @@ PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
 CASES       ?= 100000
 
-.PHONY: build test lint lint-go lint-python test-real soak clean
+.PHONY: build test lint lint-go lint-python test-real soak soak-ascend bench clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
@@ -38,9 +38,16 @@ test-real: build $(ENVS)/transformers/.ready
 	$(ENVS)/transformers/bin/python -m unittest discover -s python -p test_adapter_torch.py
 	OPDIFF=$(CURDIR)/bin/opdiff $(ENVS)/transformers/bin/python -m unittest discover -v -s examples/transformers
 
-# The search for false alarms: CASES cases for every sound variant.
+# The search for false alarms: CASES cases for every sound variant in plain Go.
 soak:
 	go test ./internal/campaign -run TestSoundVariantsPass -v -timeout 0 -args -cases $(CASES)
+
+# The repaired Ascend kernels on 10,000 cases, and each fault and bisection from 20 seeds.
+soak-ascend:
+	go test ./variants -run 'RepairedKernels|FoundAndShrunk|Bisection' -v -timeout 0 -args -cases 10000 -sanitized 1000 -seeds 20
+
+bench:
+	go test ./variants/ascend -run '^$$' -bench . -count 5
 
 $(ENVS)/dev/.ready:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 numpy ml_dtypes ruff mypy

@@ -10,18 +10,19 @@ import (
 
 // layers is the table in docs/architecture.md. A package imports only from earlier rows.
 var layers = [][]string{
-	{"tensor", "python", "internal/atomicfile"},
+	{"tensor", "python", "internal/atomicfile", "internal/simd"},
 	{"shapes", "oracle"},
 	{"op"},
-	{"op/*", "properties", "corpus"},
+	{"op/*", "properties", "corpus", "variants/aicore"},
 	{"shapes/*", "oracle/*", "variants/*", "internal/campaign"},
+	{"internal/bisect", "internal/matrix"},
 	{"operators", "variants", "internal/report"},
 	{".", "cli"},
 	{"cmd/opdiff"},
 }
 
 // engine holds the packages that must know no operator and no variant.
-var engine = []string{"shapes", "oracle", "op", "properties", "corpus", "internal/campaign", "internal/report"}
+var engine = []string{"shapes", "oracle", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix"}
 
 func layerOf(pkg string) int {
 	for _, name := range []string{pkg, path.Dir(pkg) + "/*"} {

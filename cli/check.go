@@ -12,7 +12,7 @@ import (
 
 func (in *invocation) checkCommand() *cobra.Command {
 	var flags runFlags
-	var seed string
+	var search searchFlags
 	command := &cobra.Command{
 		Use:   "check [flags] (VARIANT | -- COMMAND ARG...)",
 		Short: "Generate cases, judge a kernel, and shrink and save what fails",
@@ -28,29 +28,17 @@ It exits with 0 if the kernel passed, 1 if it failed, 2 on bad usage,
 			if err != nil {
 				return err
 			}
-			config := &flags.config
-			if config.Seed, err = campaign.ParseSeed(seed); err != nil {
-				return fmt.Errorf("--seed %w", err)
-			}
-			if config.Time > 0 && !command.Flags().Changed("cases") {
-				config.Cases = 0
-			}
-			if config.Dir == "" || isFile(config.Dir) {
-				return fmt.Errorf("--out is %q, want a folder", config.Dir)
+			if err := search.resolve(command, &flags.config); err != nil {
+				return err
 			}
 			return in.run(&flags, t, func(config campaign.Config) (*campaign.Result, error) {
 				return campaign.Check(command.Context(), config)
 			})
 		},
 	}
-	set, config := command.Flags(), &flags.config
-	set.StringVar(&seed, "seed", fmt.Sprint(campaign.DefaultSeed), "the campaign: a number `N`, or random")
-	set.IntVar(&config.Cases, "cases", campaign.DefaultCases, "how many cases to judge")
-	set.DurationVar(&config.Time, "time", 0, "search for this long, in place of a case count")
-	set.StringVar(&config.Where, "where", "", "narrow the cases by `EXPR`, such as 'dk<=128,dv%16==0'")
-	set.StringVar(&config.Dir, "out", "opdiff-out", "save findings in `DIR`, and run those first")
-	set.DurationVar(&config.ShrinkTime, "shrink-time", campaign.DefaultShrinkTime, "longest time to shrink one finding")
-	flags.register(set)
+	search.register(command.Flags(), &flags.config)
+	flags.registerFailFast(command.Flags())
+	flags.register(command.Flags())
 	return command
 }
 

@@ -50,12 +50,16 @@ func (a App) Run(ctx context.Context, args []string) int {
 		Use:   "opdiff",
 		Short: "Check a kernel against a float64 oracle, and shrink what fails",
 		Example: `  opdiff check dropped-tail            a built-in faulty kernel
+  opdiff repro beta-cast               a historical bug of the Ascend kernels
   opdiff init                          write a starter kernel in Python
   opdiff check -- python3 kernel.py    your own kernel, in any language`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(in.checkCommand(), in.replayCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand())
+	root.AddCommand(
+		in.checkCommand(), in.replayCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand(),
+		in.bisectCommand(), in.matrixCommand(), in.reproCommand(), in.inspectCommand(), in.probeCommand(),
+	)
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(append([]string{}, args[1:]...))
 	root.SetOut(a.Stdout)

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,7 @@ func (in *invocation) replayCommand() *cobra.Command {
 	var variant string
 	command := &cobra.Command{
 		Use:   "replay [flags] CASE... [--variant NAME | -- COMMAND ARG...]",
-		Short: "Run saved cases, given as files or folders",
+		Short: "Run saved cases, given as files, folders or names of bugs",
 		Long: `Replay runs saved cases as they are. Without a kernel, it uses the built-in
 variant that they were found on. It exits as check does.`,
 		Example:               "  opdiff replay opdiff-out -- python3 kernel.py",
@@ -40,6 +41,7 @@ variant that they were found on. It exits as check does.`,
 		},
 	}
 	command.Flags().StringVar(&variant, "variant", "", "the built-in variant to run, by `NAME`")
+	flags.registerFailFast(command.Flags())
 	flags.register(command.Flags())
 	return command
 }
@@ -50,6 +52,9 @@ func loadCases(paths []string) (cases []corpus.Saved, err error) {
 	}
 	for _, path := range paths {
 		found, err := corpus.Load(path)
+		if builtIn, ok := corpus.Historical(path); ok && errors.Is(err, fs.ErrNotExist) {
+			found, err = []corpus.Saved{builtIn}, nil
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -59,6 +64,17 @@ func loadCases(paths []string) (cases []corpus.Saved, err error) {
 		cases = append(cases, found...)
 	}
 	return cases, nil
+}
+
+func loadOneCase(path string) (corpus.Saved, error) {
+	cases, err := loadCases([]string{path})
+	if err != nil {
+		return corpus.Saved{}, err
+	}
+	if len(cases) > 1 {
+		return corpus.Saved{}, fmt.Errorf("%s holds %d cases; name one, such as %s", path, len(cases), cases[0].Path)
+	}
+	return cases[0], nil
 }
 
 func (in *invocation) replayTarget(cases []corpus.Saved, variant string, kernel []string, flags *runFlags) (target, error) {

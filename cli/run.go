@@ -20,17 +20,22 @@ type runFlags struct {
 	config       campaign.Config
 	startTimeout time.Duration
 	jsonFile     string
+	model        modelFlags
 	set          *pflag.FlagSet
+}
+
+func (f *runFlags) registerFailFast(set *pflag.FlagSet) {
+	set.BoolVar(&f.config.FailFast, "fail-fast", false, "stop after the first finding")
 }
 
 func (f *runFlags) register(set *pflag.FlagSet) {
 	f.set, set.SortFlags = set, false
-	set.BoolVar(&f.config.FailFast, "fail-fast", false, "stop after the first finding")
 	set.StringVar(&f.jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
 	set.DurationVar(&f.config.Timeout, "timeout", campaign.DefaultTimeout, "longest wait for one call")
 	set.DurationVar(&f.startTimeout, "start-timeout", external.DefaultStartTimeout, "longest wait for a kernel to start")
 	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")
 	set.Float64Var(&f.config.Limits.MaxNRMSE, "max-nrmse", 0, "also fail a well-conditioned output whose NRMSE is higher")
+	f.model.register(set)
 }
 
 func (f *runFlags) validate() (err error) {
@@ -49,9 +54,9 @@ func (f *runFlags) validate() (err error) {
 
 // replayWords returns the flags that a replay needs to fail in the same way.
 func (f *runFlags) replayWords() (words []string) {
-	for _, name := range []string{"timeout", "start-timeout", "min-cosine", "max-nrmse"} {
-		if flag := f.set.Lookup(name); flag.Changed {
-			words = append(words, "--"+name, flag.Value.String())
+	for _, name := range append([]string{"timeout", "start-timeout", "min-cosine", "max-nrmse"}, modelFlagNames...) {
+		if flag := f.set.Lookup(name); flag != nil && flag.Changed {
+			words = append(words, "--"+name+"="+flag.Value.String())
 		}
 	}
 	return words
@@ -62,37 +67,55 @@ func (in *invocation) run(f *runFlags, t target, conduct func(campaign.Config) (
 	if err := f.validate(); err != nil {
 		return err
 	}
-	config := f.config
-	config.Operators, config.Target, config.Variant = in.Operators, t.Target, t.variant
-	status := newStatusLine(in.Stderr)
-	if status != nil {
-		config.Progress = status.update
+	t, err := f.model.apply(t)
+	if err != nil {
+		return err
 	}
+	config, done := in.campaignConfig(f)
+	config.Target, config.Variant = t.Target, t.variant
 	result, err := conduct(config)
-	if status != nil {
-		status.erase()
-	}
-	if err != nil {
+	if done(); err != nil {
 		return err
 	}
-
-	io.WriteString(in.textOutput(f.jsonFile), report.Text(result, func(file string) string {
-		return report.ShellLine(slices.Concat([]string{in.program, "replay", file}, f.replayWords(), t.words)...)
-	}))
-	in.exit = exitStatus(result)
-	if f.jsonFile == "" {
-		return nil
-	}
-	text, err := report.JSON(result)
-	if err != nil {
-		return err
-	}
-	return in.writeFile(f.jsonFile, text)
+	verdict, _ := result.Verdict()
+	in.exit = exitStatus(verdict, result.Interrupted)
+	return in.print(f.jsonFile, report.Text(result, in.replayLine(f, t)), func() ([]byte, error) { return report.JSON(result) })
 }
 
-func exitStatus(result *campaign.Result) int {
-	switch verdict, _ := result.Verdict(); {
-	case result.Interrupted:
+// campaignConfig returns the flags' config, which shows its progress until done is called.
+func (in *invocation) campaignConfig(f *runFlags) (config campaign.Config, done func()) {
+	config = f.config
+	config.Operators = in.Operators
+	status := newStatusLine(in.Stderr)
+	if status == nil {
+		return config, func() {}
+	}
+	config.Progress = status.update
+	return config, status.erase
+}
+
+func (in *invocation) replayLine(f *runFlags, t target) func(file string) string {
+	return func(file string) string {
+		return report.ShellLine(slices.Concat([]string{in.program, "replay", file}, f.replayWords(), t.words)...)
+	}
+}
+
+// print writes a result as text, and as JSON if jsonFile is set.
+func (in *invocation) print(jsonFile, text string, encode func() ([]byte, error)) error {
+	io.WriteString(in.textOutput(jsonFile), text)
+	if jsonFile == "" {
+		return nil
+	}
+	data, err := encode()
+	if err != nil {
+		return err
+	}
+	return in.writeFile(jsonFile, data)
+}
+
+func exitStatus(verdict campaign.Verdict, interrupted bool) int {
+	switch {
+	case interrupted:
 		return exitInterrupted
 	case verdict == campaign.Pass:
 		return exitPass

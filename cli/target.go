@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/variants/ascend"
 	"github.com/opdiff/opdiff/variants/external"
 )
 
@@ -18,6 +19,7 @@ type target struct {
 	op.Target
 	variant string   // the built-in variant's name, if it is one
 	words   []string // how to name it to the replay command
+	build   *ascend.Build
 }
 
 // splitAtDash separates a command's own arguments from the kernel's command line.
@@ -42,7 +44,7 @@ func (in *invocation) builtinTarget(name string) (target, error) {
 	var names []string
 	for _, v := range in.Variants {
 		if v.Name == name {
-			return target{Target: v.Target, variant: name, words: []string{"--variant", name}}, nil
+			return target{Target: v.Target, variant: name, words: []string{"--variant", name}, build: v.Build}, nil
 		}
 		names = append(names, v.Name)
 	}

@@ -42,14 +42,10 @@ func (in *invocation) tensorCommand(use, short string, convert func(path string)
 func (in *invocation) exportCommand() *cobra.Command {
 	const short = "Write a saved case's inputs, and the expected outputs as F64"
 	return in.tensorCommand("export CASE -o OUT.safetensors", short, func(path string) (tensor.File, error) {
-		cases, err := loadCases([]string{path})
+		saved, err := loadOneCase(path)
 		if err != nil {
 			return tensor.File{}, err
 		}
-		if len(cases) > 1 {
-			return tensor.File{}, fmt.Errorf("%s holds %d cases; name one, such as %s", path, len(cases), cases[0].Path)
-		}
-		saved := cases[0]
 		operator, err := campaign.Operator(in.Operators, saved.Op)
 		if err != nil {
 			return tensor.File{}, fmt.Errorf("%s: %w", saved.Path, err)

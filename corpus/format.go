@@ -29,6 +29,8 @@ type Case struct {
 	Variant string  `json:"variant,omitempty"` // the built-in variant that it failed on, if it was one
 
 	Calls []shapes.Case `json:"calls"`
+	// Neighbour is a call just outside the failure. A build that fails it too has another bug.
+	Neighbour *shapes.Case `json:"neighbour,omitempty"`
 }
 
 type document struct {

@@ -90,6 +90,19 @@ func (sp *Space) lowerings(s Shape, steps func(size int) []int) iter.Seq[Shape] 
 	}
 }
 
+// StepsDown yields the shapes of r that are one step smaller than s in some way.
+func (r *Region) StepsDown(s Shape) iter.Seq[Shape] {
+	return func(yield func(Shape) bool) {
+		for wish := range r.Space.lowerings(s, oneLess) {
+			if lower, ok := r.fit(wish, downward, quickSteps); ok && lower.below(s) && !yield(lower) {
+				return
+			}
+		}
+	}
+}
+
+func oneLess(size int) []int { return []int{size - 1} }
+
 // rungs returns the bucket and tile sizes under size, each with its successor,
 // ascending. Bisection alone would step over a fault that needs one of them.
 func rungs(size int) []int {

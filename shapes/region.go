@@ -108,6 +108,9 @@ func (r *Region) admitted(axis string, limit Range) []int {
 	return values
 }
 
+// Smallest returns a shape of r whose axes are as low as the conditions let them be.
+func (r *Region) Smallest() Shape { return r.smallest.clone() }
+
 // Check reports why s lies outside r, or nil if it lies inside.
 func (r *Region) Check(s Shape) error {
 	if err := r.Space.Validate(s); err != nil {

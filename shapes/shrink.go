@@ -210,7 +210,7 @@ func (s *shrinking) neighbours(yield func(Shape) bool) {
 			return
 		}
 	}
-	s.Region.Space.lowerings(s.best.Shape, func(size int) []int { return []int{size - 1} })(yield)
+	s.Region.Space.lowerings(s.best.Shape, oneLess)(yield)
 }
 
 func (s *shrinking) fartherDown() iter.Seq[Shape] {

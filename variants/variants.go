@@ -9,6 +9,8 @@ import (
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
 	"github.com/opdiff/opdiff/variants/add"
+	"github.com/opdiff/opdiff/variants/aicore"
+	"github.com/opdiff/opdiff/variants/ascend"
 	"github.com/opdiff/opdiff/variants/deltarule"
 )
 
@@ -18,10 +20,19 @@ type Variant struct {
 	Sound    bool
 	Summary  string // one line: what it is, or what goes wrong
 	Target   op.Target
+
+	// Build is set if the kernel runs on the model of the AI core. Target has that model's defaults.
+	Build *ascend.Build
 }
 
-// All returns every variant, the sound ones first.
-func All() []Variant { return append(sound(), faulty()...) }
+// All returns every variant.
+func All() []Variant {
+	all := sound()
+	for _, build := range ascend.Builds() {
+		all = append(all, Variant{build.Name, deltaruleop.Name, build.Sound(), build.Summary, build.Target(aicore.Config{}), &build})
+	}
+	return append(all, faulty()...)
+}
 
 // Find returns the variant with this name.
 func Find(name string) (Variant, bool) {

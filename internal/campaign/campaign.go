@@ -40,6 +40,9 @@ type Config struct {
 	FailFast   bool
 	ShrinkTime time.Duration // for one finding
 
+	// Baseline, if set, is another build. A failure counts only on a case that it passes.
+	Baseline *Runner
+
 	Dir     string // where cases are saved, and read from first; nowhere if empty
 	Variant string // recorded in saved cases, and never looked at
 
@@ -61,19 +64,24 @@ type run struct {
 	operator *op.Operator
 	declared *shapes.Region
 	result   *Result
+	latest   *trial // kept for a case that is run again at once
 }
 
 // A usageError is a mistake in the Config or in a saved case, rather than in the kernel.
 type usageError struct{ error }
 
-// conduct opens the kernel, does the work, and accounts for how it ended.
-func conduct(ctx context.Context, config Config, work func(*run) error) (*Result, error) {
-	started := time.Now()
-	r := &run{
+func newRun(config Config) *run {
+	return &run{
 		Config:  config,
 		session: session{target: config.Target, timeout: cmp.Or(config.Timeout, DefaultTimeout)},
 		result:  &Result{Seed: config.Seed, Usage: map[properties.Check]float64{}},
 	}
+}
+
+// conduct opens the kernel, does the work, and accounts for how it ended.
+func conduct(ctx context.Context, config Config, work func(*run) error) (*Result, error) {
+	started := time.Now()
+	r := newRun(config)
 	defer r.session.close()
 	err := r.greet(ctx)
 	if err == nil {

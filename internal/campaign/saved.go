@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/shapes"
 )
 
@@ -15,7 +17,7 @@ import (
 func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, error) {
 	config.Cases = len(cases)
 	result, err := conduct(ctx, config, func(r *run) error {
-		if err := r.validateSaved(cases); err != nil {
+		if err := Validate(r.Operators, cases); err != nil {
 			return err
 		}
 		for _, saved := range cases {
@@ -45,7 +47,7 @@ func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, 
 // other kernels' cases, so those that do not suit it are only listed, and a
 // failure is shrunk again.
 func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved, region *shapes.Region) error {
-	if err := r.validateSaved(cases); err != nil {
+	if err := Validate(r.Operators, cases); err != nil {
 		return err
 	}
 	for _, saved := range cases {
@@ -66,11 +68,15 @@ func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved, region *shap
 	return nil
 }
 
-// validateSaved refuses a broken case before any is run.
-func (r *run) validateSaved(cases []corpus.Saved) error {
+// Validate reports a broken case, so that it is refused before any is run.
+func Validate(operators []*op.Operator, cases []corpus.Saved) error {
 	for _, saved := range cases {
-		operator, err := Operator(r.Operators, saved.Op)
-		for _, c := range saved.Calls {
+		operator, err := Operator(operators, saved.Op)
+		calls := saved.Calls
+		if saved.Neighbour != nil {
+			calls = append(slices.Clip(calls), *saved.Neighbour)
+		}
+		for _, c := range calls {
 			if err == nil {
 				_, err = operator.Build(c)
 			}

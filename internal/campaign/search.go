@@ -114,7 +114,7 @@ func (r *run) prepareAhead(ctx context.Context, region *shapes.Region) <-chan pr
 		defer close(trials)
 		for number := 0; r.Cases == 0 || number/attemptsPerCase < r.Cases; number++ {
 			var next prepared
-			c, err := shapes.Example(r.operator.Cases(region, r.caps, number), shapes.Mix(r.Seed, uint64(number)))
+			c, err := r.draw(region, number)
 			if next.err = err; err == nil {
 				next.trial, next.err = r.prepare(c)
 			}
@@ -126,6 +126,10 @@ func (r *run) prepareAhead(ctx context.Context, region *shapes.Region) <-chan pr
 		}
 	}()
 	return trials
+}
+
+func (r *run) draw(region *shapes.Region, number int) (shapes.Case, error) {
+	return shapes.Example(r.operator.Cases(region, r.caps, number), shapes.Mix(r.Seed, uint64(number)))
 }
 
 // repeatsFinding counts a failure toward the finding of its kind, if there is one.

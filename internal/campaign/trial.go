@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"math"
+	"reflect"
 	"strings"
 
+	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/properties"
@@ -61,6 +63,18 @@ func (r *run) prepare(c shapes.Case) (*trial, error) {
 
 // attempt runs a trial once. An error means that the run cannot go on.
 func (r *run) attempt(ctx context.Context, t *trial) (outcome, error) {
+	o, err := r.judge(ctx, t)
+	if err != nil || o.status != Failed || r.Baseline == nil {
+		return o, err
+	}
+	before, err := r.Baseline.Run(ctx, corpus.Saved{Case: corpus.Case{Op: r.operator.Name, Calls: []shapes.Case{t.Case}}})
+	if before.Status != Passed {
+		o = outcome{status: Unjudged, reason: "the other build does not pass it either"}
+	}
+	return o, err
+}
+
+func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
 	reply, err := r.session.call(ctx, t)
 	if failure, ok := errors.AsType[*op.Failure](err); ok {
 		return outcome{status: Failed, Failure: Failure{Kind: failure.Kind, Message: failure.Message, Log: failure.Log}}, nil
@@ -92,8 +106,11 @@ func (r *run) attemptCalls(ctx context.Context, calls []shapes.Case) (t *trial, 
 		r.session.refresh()
 	}
 	for _, c := range calls {
-		if t, err = r.prepare(c); err != nil {
-			break
+		if t = r.latest; t == nil || !reflect.DeepEqual(t.Case, c) {
+			if t, err = r.prepare(c); err != nil {
+				break
+			}
+			r.latest = t
 		}
 		ran++
 		if o, err = r.attempt(ctx, t); err != nil || o.status == Failed {

@@ -88,7 +88,14 @@ func (n number) MarshalJSON() ([]byte, error) {
 }
 
 // JSON renders a result for programs.
-func JSON(r *campaign.Result) ([]byte, error) {
+func JSON(r *campaign.Result) ([]byte, error) { return encode(resultOf(r)) }
+
+func encode(doc any) ([]byte, error) {
+	text, err := json.MarshalIndent(doc, "", "  ")
+	return append(text, '\n'), err
+}
+
+func resultOf(r *campaign.Result) jsonResult {
 	verdict, reason := r.Verdict()
 	doc := jsonResult{
 		Schema: 1, Verdict: verdict, Reason: reason, Log: r.StoppedLog, Interrupted: r.Interrupted,
@@ -105,8 +112,7 @@ func JSON(r *campaign.Result) ([]byte, error) {
 	for _, saved := range r.Saved {
 		doc.Saved = append(doc.Saved, jsonSaved{saved.Path, saved.Status, saved.Reason})
 	}
-	text, err := json.MarshalIndent(doc, "", "  ")
-	return append(text, '\n'), err
+	return doc
 }
 
 func findingOf(f *campaign.Finding) jsonFinding {

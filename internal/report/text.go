@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/opdiff/opdiff/internal/campaign"
@@ -28,25 +27,6 @@ func Text(result *campaign.Result, replay func(file string) string) string {
 	return p.String()
 }
 
-// A page is text made of headings with labelled fields under them.
-// Everything that goes onto it is made Plain.
-type page struct{ strings.Builder }
-
-func (p *page) heading(format string, args ...any) {
-	p.WriteString(Plain(fmt.Sprintf(format, args...)) + "\n")
-}
-
-func (p *page) field(label, format string, args ...any) {
-	p.WriteString(strings.TrimRight(fmt.Sprintf("  %-8s %s", label, Plain(fmt.Sprintf(format, args...))), " ") + "\n")
-}
-
-func (p *page) lines(label, prefix string, lines []string) {
-	for _, line := range lines {
-		p.field(label, "%s%s", prefix, line)
-		label = ""
-	}
-}
-
 func (p *page) log(text string) {
 	if text = strings.TrimRight(text, " \r\n"); text == "" {
 		return
@@ -56,19 +36,15 @@ func (p *page) log(text string) {
 }
 
 func (p *page) metrics(label string, metrics []properties.Metrics) {
-	var table strings.Builder
-	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	var rows [][]string
 	for _, m := range metrics {
-		fmt.Fprintf(columns, "%s\tcosine %.6f\tNRMSE %.3g\tabsmax %.4g (oracle %.4g)", m.Output, m.Cosine, m.NRMSE, m.AbsMax, m.WantAbsMax)
+		absMax := fmt.Sprintf("absmax %.4g (oracle %.4g)", m.AbsMax, m.WantAbsMax)
 		if m.IllConditioned {
-			fmt.Fprint(columns, ", ill conditioned")
+			absMax += ", ill conditioned"
 		}
-		fmt.Fprintln(columns)
+		rows = append(rows, []string{m.Output, fmt.Sprintf("cosine %.6f", m.Cosine), fmt.Sprintf("NRMSE %.3g", m.NRMSE), absMax})
 	}
-	columns.Flush()
-	if len(metrics) > 0 {
-		p.lines(label, "", strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n"))
-	}
+	p.lines(label, "", align(rows))
 }
 
 func (p *page) summary(r *campaign.Result) {

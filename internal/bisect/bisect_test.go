@@ -1,0 +1,108 @@
+package bisect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/add"
+	"github.com/opdiff/opdiff/operators"
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+type unstartable struct{}
+
+func (unstartable) Open(context.Context) (op.Kernel, op.Capabilities, error) {
+	return nil, op.Capabilities{}, errors.New("it does not link")
+}
+
+// history has a build for each letter: good, bad from n = 5, flaky from there,
+// wrong everywhere, crashing, or unstartable.
+func history(letters string, random *rand.Rand) (builds []Build) {
+	for i, letter := range letters {
+		target := add.Target(op.Capabilities{}, func(in *add.Inputs) []float32 {
+			for i := range in.X {
+				in.X[i] += in.Y[i]
+			}
+			switch large := len(in.X) >= 5; {
+			case letter == 'c':
+				panic("boom")
+			case letter == 'w', letter == 'b' && large, letter == 'f' && large && random.IntN(3) == 0:
+				in.X[0] += 100
+			}
+			return in.X
+		})
+		if letter == 'u' {
+			target = unstartable{}
+		}
+		builds = append(builds, Build{fmt.Sprint(i), target})
+	}
+	return builds
+}
+
+func config(letters string, seed uint64) Config {
+	failing := shapes.Case{Shape: shapes.Shape{Axes: map[string]int{"n": 5}}, DType: tensor.F32, Recipe: 1}
+	return Config{
+		Campaign: campaign.Config{Operators: operators.All(), Cases: 20},
+		Builds:   history(letters, rand.New(rand.NewPCG(seed, 0))),
+		Case:     &corpus.Saved{Case: corpus.Case{Op: add.Name, Kind: op.Wrong, Calls: []shapes.Case{failing}}},
+		FindFix:  letters[0] == 'b',
+	}
+}
+
+func answer(t *testing.T, config Config) string {
+	t.Helper()
+	result, err := Run(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(fmt.Sprint(result.First, strings.Join(result.Candidates, " "), " ", result.Reason))
+}
+
+func TestAnswers(t *testing.T) {
+	for letters, want := range map[string]string{
+		"gb":        "1",
+		"gggggggbb": "7",
+		"bbgggggg":  "2",
+		"gwwwcugbb": "7",
+		"ggbwwwwcb": "2",
+		"ggwcubb":   "2 3 4 5 skipped builds hide the answer",
+		"ggg":       "2 should be the bad end, but the case passes 100 runs",
+		"bbb":       "2 should be the good end, but the case fails as wrong",
+		"ggc":       "2 should be the bad end, but the case fails as crash, and not as wrong",
+		"ugb":       "0 should be the good end, but it cannot be run: it does not link",
+	} {
+		if got := answer(t, config(letters, 1)); got != want {
+			t.Errorf("%s: got %q, want %q", letters, got, want)
+		}
+	}
+}
+
+func TestAFlakyFailureIsRepeatedEnough(t *testing.T) {
+	right := 0
+	for seed := range uint64(200) {
+		if answer(t, config("gggggfffffffffff", seed)) == "5" {
+			right++
+		}
+	}
+	if right < 196 {
+		t.Errorf("right in %d of 200", right)
+	}
+}
+
+func TestWithoutACaseItLooksForOneThatTheGoodEndPasses(t *testing.T) {
+	for letters, want := range map[string]string{"ggbb": "2", "bbbw": "3", "bb": "found no case that fails on 1 and passes on 0; give one with --case"} {
+		c := config(letters, 1)
+		c.Case, c.FindFix, c.Campaign.Where = nil, false, "n<=9"
+		if got := answer(t, c); got != want {
+			t.Errorf("%s: got %q, want %q", letters, got, want)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package campaign
+
+import (
+	"context"
+	"errors"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/properties"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// A Runner runs given cases on one target, for those who compare several targets.
+type Runner struct{ run *run }
+
+// An Attempt is one run of a case.
+type Attempt struct {
+	Status  Status
+	Reason  string   // for Refused and Unjudged
+	Finding *Finding // for Failed
+	Metrics []properties.Metrics
+}
+
+// Open starts the config's target.
+func Open(ctx context.Context, config Config) (*Runner, error) {
+	r := newRun(config)
+	if err := r.greet(ctx); err != nil {
+		r.session.close()
+		reason, _ := describeStop(err)
+		return nil, errors.New(reason)
+	}
+	return &Runner{r}, nil
+}
+
+// Close ends the kernel.
+func (r *Runner) Close() { r.run.session.close() }
+
+// Result returns the kernel's declaration and the tally so far. It holds no findings.
+func (r *Runner) Result() Result { return *r.run.result }
+
+// Run runs a case once. The kernel's declaration may refuse it. An error ends the runner's use.
+func (r *Runner) Run(ctx context.Context, saved corpus.Saved) (Attempt, error) {
+	t, o, calls, err := r.run.runSaved(ctx, saved, r.run.declared)
+	if err != nil {
+		return Attempt{}, err
+	}
+	r.run.result.count(o)
+	attempt := Attempt{Status: o.status, Reason: o.reason, Metrics: o.Metrics}
+	if o.status == Failed {
+		attempt.Finding = &Finding{Calls: calls, Original: t.Shape, File: saved.Path, Failed: 1, Runs: 1}
+		r.run.describe(attempt.Finding, t, o)
+	}
+	return attempt, nil
+}
+
+// Neighbours returns c at each shape one step smaller that the kernel takes.
+func (r *Runner) Neighbours(c shapes.Case) (neighbours []shapes.Case) {
+	const most = 16
+	for c.Shape = range r.run.declared.StepsDown(c.Shape) {
+		if neighbours = append(neighbours, c); len(neighbours) == most {
+			break
+		}
+	}
+	return neighbours
+}
+
+// Generate returns the first cases of the campaign that the config describes.
+func (r *Runner) Generate() (cases []corpus.Saved, err error) {
+	region, err := r.run.declared.Where(r.run.Where)
+	if err != nil {
+		return nil, r.run.explainWhere(err)
+	}
+	for number := range r.run.Cases {
+		c, err := r.run.draw(region, number)
+		if err != nil {
+			return nil, err
+		}
+		cases = append(cases, corpus.Saved{Case: corpus.Case{Op: r.run.operator.Name, Calls: []shapes.Case{c}}})
+	}
+	return cases, nil
+}
