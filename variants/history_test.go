@@ -170,8 +170,9 @@ func TestEachFaultAloneIsFoundAndShrunk(t *testing.T) {
 		"l0c-fence":       func(_ string, volume int) bool { return volume >= 64 },
 		"store-overrun":   exactly("len=2 hqk=1 hv=2 dk=1 dv=1"),
 		"scratch-overrun": exactly("len=64 hqk=1 hv=1 dk=1 dv=1"),
-		"stale-inverse":   exactly("len=64 hqk=1 hv=1 dk=129 dv=81"),
-		"pad-lanes":       exactly("len=1 hqk=1 hv=1 dk=81 dv=1"),
+		// These two may first show as an overflow, which takes more tokens than a wrong value.
+		"stale-inverse": with(" hv=1 dk=129 dv=81"),
+		"pad-lanes":     with(" dk=81 "),
 	} {
 		t.Run(bug, func(t *testing.T) {
 			t.Parallel()
@@ -193,6 +194,10 @@ func TestEachFaultAloneIsFoundAndShrunk(t *testing.T) {
 			t.Logf("found from %d seeds, after a median of %v cases and at most %v", len(tried), stat.Quantile(0.5, stat.Empirical, tried, nil), slices.Max(tried))
 		})
 	}
+}
+
+func with(sizes string) func(string, int) bool {
+	return func(shape string, _ int) bool { return strings.Contains(shape, sizes) }
 }
 
 func exactly(want string) func(string, int) bool {

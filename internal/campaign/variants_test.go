@@ -1,8 +1,10 @@
 package campaign_test
 
 import (
+	"cmp"
 	"flag"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -60,7 +62,7 @@ func TestFaultyVariantsShrinkToTheirBoundary(t *testing.T) {
 }
 
 // Each case is named for a term of docs/verdict.md. Without that term, its
-// sound variant would fail it, or use over a quarter of a limit.
+// sound variant would fail it, or lose the margin that it has here.
 func TestEveryTermOfTheBoundsIsNeeded(t *testing.T) {
 	saved, err := corpus.Load("testdata/terms")
 	if err != nil || len(saved) == 0 {
@@ -75,7 +77,8 @@ func TestEveryTermOfTheBoundsIsNeeded(t *testing.T) {
 		}
 		want, _ := operator.Oracle(call, caps.Arithmetic())
 		reply, _ := kernel.Run(t.Context(), call)
-		if verdict := properties.Judge(want, reply, properties.Limits{}); verdict.Violation != nil || largest(verdict.Usage) > 0.25 {
+		most := cmp.Or(map[string]float64{"G.case.json": 0.05, "accumulation.case.json": 0.05}[filepath.Base(c.Path)], 0.25)
+		if verdict := properties.Judge(want, reply, properties.Limits{}); verdict.Violation != nil || largest(verdict.Usage) > most {
 			t.Errorf("%s: %+v", c.Path, verdict)
 		}
 	}
