@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -68,7 +69,10 @@ kernel refuses the shape.`,
 	return command
 }
 
-var assignment = regexp.MustCompile(`(\w)=(\d)`)
+var (
+	assignment = regexp.MustCompile(`(\w)=(\d)`)
+	seqLens    = regexp.MustCompile(`seq_lens=(\[.*\])`)
+)
 
 func inspectedCase(operator *op.Operator, sizes []string, caseFile string) (shapes.Case, error) {
 	if caseFile != "" {
@@ -78,12 +82,24 @@ func inspectedCase(operator *op.Operator, sizes []string, caseFile string) (shap
 		}
 		return saved.Calls[len(saved.Calls)-1], nil
 	}
-	sizes = slices.Collect(strings.FieldsSeq(strings.Join(sizes, " "))) // a shape may be pasted as one word
-	region, err := operator.Space.Region(assignment.ReplaceAllString(strings.Join(sizes, ","), "$1==$2"), false)
+	// A shape may be pasted from a finding, with its type and values after it.
+	text, _, _ := strings.Cut(strings.Join(sizes, " "), ", f16")
+	var lens []int
+	if list := seqLens.FindStringSubmatch(text); list != nil {
+		if json.Unmarshal([]byte(list[1]), &lens) != nil {
+			return shapes.Case{}, fmt.Errorf("seq_lens is %s; write every length out, as in [64,3], or use --case", list[1])
+		}
+		text = strings.Replace(text, list[0], "", 1)
+	}
+	region, err := operator.Space.Region(assignment.ReplaceAllString(strings.Join(strings.Fields(text), ","), "$1==$2"), false)
 	if err != nil {
 		return shapes.Case{}, err
 	}
-	return shapes.Case{Shape: region.Smallest(), DType: tensor.F16, Recipe: 1}, nil
+	c := shapes.Case{Shape: region.Smallest(), DType: tensor.F16, Recipe: 1}
+	if lens != nil {
+		c.Shape.Lens = lens
+	}
+	return c, nil
 }
 
 func (in *invocation) probeCommand() *cobra.Command {

@@ -17,8 +17,12 @@ type modelFlags struct {
 }
 
 func (f *modelFlags) register(set *pflag.FlagSet) {
-	f.set = set
 	set.BoolVar(&f.config.Sanitize, "sanitize", false, "AI core model: check every access, and report mistakes as faults")
+	f.registerParameters(set)
+}
+
+func (f *modelFlags) registerParameters(set *pflag.FlagSet) {
+	f.set = set
 	set.Float64Var(&f.config.RaceRate, "race-rate", aicore.DefaultRaceRate, "AI core model: chance that an unfenced read of L0C crashes; amplified from about 1.2e-4")
 	set.IntVar(&f.config.ReadAhead, "read-ahead", aicore.DefaultReadAhead, "AI core model: elements that a vector instruction reads before it writes")
 	set.Uint64Var(&f.config.Seed, "model-seed", 0, "AI core model: seed of the junk in memory, and of the races")

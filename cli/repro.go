@@ -39,7 +39,7 @@ It exits with 0 if the case fails before and passes after, and otherwise 125.`,
 		},
 	}
 	flags.set = command.Flags()
-	flags.model.register(flags.set)
+	flags.model.registerParameters(flags.set)
 	return command
 }
 
@@ -56,12 +56,12 @@ func (in *invocation) reproduce(ctx context.Context, bug ascend.Bug, flags *runF
 		return err
 	}
 	saved, _ := corpus.Historical(bug.Name)
-	config := campaign.Config{Operators: in.Operators}
+	config, done := in.campaignConfig(flags)
 	fix, err := bisect.Run(ctx, bisect.Config{
 		Campaign: config, Case: &saved, FindFix: true,
 		Builds: []bisect.Build{{Name: bug.Before, Target: targets[0].Target}, {Name: bug.After, Target: targets[1].Target}},
 	})
-	if err != nil {
+	if done(); err != nil {
 		return err
 	}
 	model := flags.model.config

@@ -56,7 +56,11 @@ const (
 	Hang      Kind = "hang"      // no reply in time
 	Error     Kind = "error"     // the kernel raised an error, or its reply cannot be parsed
 	Fault     Kind = "fault"     // the kernel wrote out of bounds or changed an input
+	Unstable  Kind = "unstable"  // repeats of one call disagree
 )
+
+// OfValues reports whether the call ran to its end, and only its values were wrong.
+func (k Kind) OfValues() bool { return k == Wrong || k == Zero || k == NonFinite || k == Unstable }
 
 // A Failure is a call that gave no outputs to judge.
 type Failure struct {

@@ -97,6 +97,9 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 func (b *bisection) chooseCase(ctx context.Context, bad, good Build) error {
 	if b.Case != nil {
 		b.saved = *b.Case
+		if b.Campaign.Where != "" {
+			return errors.New("--where narrows the search for a case, and --case gives one; leave one of them out")
+		}
 		return campaign.Validate(b.Campaign.Operators, []corpus.Saved{b.saved})
 	}
 	baseline, err := b.open(ctx, good)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/campaign"
@@ -24,7 +25,7 @@ func (unstartable) Open(context.Context) (op.Kernel, op.Capabilities, error) {
 }
 
 // history has a build for each letter: good, bad from n = 5, flaky from there,
-// wrong everywhere, crashing, or unstartable.
+// wrong everywhere, crashing, rarely crashing (R: and wrong), or unstartable.
 func history(letters string, random *rand.Rand) (builds []Build) {
 	for i, letter := range letters {
 		target := add.Target(op.Capabilities{}, func(in *add.Inputs) []float32 {
@@ -32,9 +33,9 @@ func history(letters string, random *rand.Rand) (builds []Build) {
 				in.X[i] += in.Y[i]
 			}
 			switch large := len(in.X) >= 5; {
-			case letter == 'c':
+			case letter == 'c', unicode.ToLower(letter) == 'r' && large && random.IntN(8) == 0:
 				panic("boom")
-			case letter == 'w', letter == 'b' && large, letter == 'f' && large && random.IntN(3) == 0:
+			case letter == 'w', letter == 'R', letter == 'b' && large, letter == 'f' && large && random.IntN(3) == 0:
 				in.X[0] += 100
 			}
 			return in.X
@@ -75,7 +76,7 @@ func TestAnswers(t *testing.T) {
 		"ggbwwwwcb": "2",
 		"ggwcubb":   "2 3 4 5 skipped builds hide the answer",
 		"ggg":       "2 should be the bad end, but the case passes 100 runs",
-		"bbb":       "2 should be the good end, but the case fails as wrong",
+		"bbb":       "2 should be the good end, but the case fails 1 of 1 runs: out has wrong values",
 		"ggc":       "2 should be the bad end, but the case fails as crash, and not as wrong",
 		"ugb":       "0 should be the good end, but it cannot be run: it does not link",
 	} {
@@ -94,6 +95,15 @@ func TestAFlakyFailureIsRepeatedEnough(t *testing.T) {
 	}
 	if right < 196 {
 		t.Errorf("right in %d of 200", right)
+	}
+}
+
+func TestWrongValuesDoNotMakeARareCrashLookCertain(t *testing.T) {
+	for seed := range uint64(20) {
+		c := config("ggrrrrrR", seed)
+		if c.Case.Kind = op.Crash; answer(t, c) != "2" {
+			t.Errorf("seed %d: got %s", seed, answer(t, c))
+		}
 	}
 }
 

@@ -23,7 +23,8 @@ const (
 // followed is the failure that a bisection is after.
 type followed struct {
 	saved          corpus.Saved // its Kind is the failure's
-	failed, passed int          // on the bad end
+	first          *campaign.Finding
+	failed, passed int // on the bad end
 }
 
 // chanceOfPassing returns the chance that a bad build passes n times in a row,
@@ -43,24 +44,38 @@ func (f *followed) passesNeeded() (n int) {
 	return n
 }
 
+// isAbsent reports whether a run shows that the failure did not strike. Wrong
+// values do, for a crash: the kernel got to its end.
+func (f *followed) isAbsent(found *campaign.Finding) bool {
+	return found == nil || found.Kind.OfValues() && f.saved.Kind != "" && !f.saved.Kind.OfValues()
+}
+
+func (f *followed) describePasses(n int, last *campaign.Finding) string {
+	if last != nil {
+		return fmt.Sprintf("%d runs have no %s, though they are %s", n, f.saved.Kind, last.Kind)
+	}
+	return fmt.Sprintf("the case passes %d runs", n)
+}
+
 // study tests the bad end, and learns the failure's kind, its rate and a passing neighbour.
 func (b *bisection) study(ctx context.Context, runner *campaign.Runner) (Step, error) {
-	var first, other *campaign.Finding
+	var other, last *campaign.Finding
 	runs := 0
 	for ; runs < mostRuns && b.failed < failuresToSee && runs-b.failed-b.passed < failuresToSee*strikes; runs++ {
 		attempt, err := runner.Run(ctx, b.saved)
 		switch f := attempt.Finding; {
 		case err != nil || attempt.Reason != "":
 			return Step{State: Skipped, Detail: attempt.Reason}, err
-		case f == nil:
-			b.passed++
-		case b.saved.Kind == "" || f.Kind == b.saved.Kind:
-			first, b.saved.Kind = cmp.Or(first, f), f.Kind
+		case b.isAbsent(f):
+			b.passed, last = b.passed+1, f
+		case b.first == nil && (b.saved.Kind == "" || f.Kind == b.saved.Kind), b.first != nil && f.Shows(b.first.Failure):
+			b.first, b.saved.Kind = cmp.Or(b.first, f), f.Kind
 			b.failed++
 		default:
 			other = f
 		}
 	}
+	first := b.first
 	if b.Case != nil {
 		b.BadEnd = runner.Result()
 		b.BadEnd.Replay = true
@@ -69,7 +84,7 @@ func (b *bisection) study(ctx context.Context, runner *campaign.Runner) (Step, e
 	case first == nil && b.passed == 0:
 		return Step{State: Skipped, Detail: fmt.Sprintf("the case fails as %s, and not as %s", other.Kind, b.saved.Kind)}, nil
 	case first == nil:
-		return Step{State: Good, Detail: fmt.Sprintf("the case passes %d runs", b.passed)}, nil
+		return Step{State: Good, Detail: b.describePasses(b.passed, last)}, nil
 	case b.Case != nil:
 		first.Failed, first.Runs = b.failed, runs
 		b.BadEnd.Findings = []*campaign.Finding{first}
@@ -77,7 +92,7 @@ func (b *bisection) study(ctx context.Context, runner *campaign.Runner) (Step, e
 	if err := b.findNeighbour(ctx, runner); err != nil {
 		return Step{}, err
 	}
-	return b.badUnlessMasked(ctx, runner, b.failed, runs)
+	return b.badUnlessMasked(ctx, runner, first, b.failed, runs)
 }
 
 // findNeighbour takes the case's own neighbour, or else a case one step smaller that passes.
@@ -91,7 +106,7 @@ func (b *bisection) findNeighbour(ctx context.Context, runner *campaign.Runner) 
 		if err != nil {
 			return err
 		}
-		if attempt.Status == campaign.Passed {
+		if attempt.Reason == "" && b.isAbsent(attempt.Finding) {
 			b.Neighbour = &c
 			break
 		}
@@ -110,34 +125,31 @@ func (b *bisection) test(ctx context.Context, runner *campaign.Runner) (Step, er
 		switch f := attempt.Finding; {
 		case err != nil || attempt.Reason != "":
 			return Step{State: Skipped, Detail: attempt.Reason}, err
-		case f == nil:
+		case b.isAbsent(f):
 			if passes++; passes == needed {
-				detail := fmt.Sprintf("the case passes %d runs", passes)
+				detail := b.describePasses(passes, f)
 				if others > 0 {
 					detail += fmt.Sprintf("; another bug ended %d more", others)
 				}
 				return Step{State: Good, Detail: detail, Metrics: attempt.Metrics}, nil
 			}
-		case f.Kind == b.saved.Kind:
-			return b.badUnlessMasked(ctx, runner, 1, passes+others+1)
+		case f.Shows(b.first.Failure):
+			return b.badUnlessMasked(ctx, runner, f, 1, passes+others+1)
 		default:
 			if others++; others >= strikes*(passes+1) {
-				return Step{State: Skipped, Detail: fmt.Sprintf("another bug masks it: the case fails as %s, and not as %s", f.Kind, b.saved.Kind)}, nil
+				return Step{State: Skipped, Detail: fmt.Sprintf("another bug masks it: %s", f.Message)}, nil
 			}
 		}
 	}
 }
 
-func (b *bisection) badUnlessMasked(ctx context.Context, runner *campaign.Runner, failed, runs int) (Step, error) {
-	bad := Step{State: Bad, Detail: fmt.Sprintf("the case fails as %s in %d of %d runs", b.saved.Kind, failed, runs)}
-	if runs == 1 {
-		bad.Detail = "the case fails as " + string(b.saved.Kind)
-	}
+func (b *bisection) badUnlessMasked(ctx context.Context, runner *campaign.Runner, f *campaign.Finding, failed, runs int) (Step, error) {
+	bad := Step{State: Bad, Detail: fmt.Sprintf("the case fails %d of %d runs: %s", failed, runs, f.Message)}
 	if b.Neighbour == nil {
 		return bad, nil
 	}
 	for range strikes {
-		if attempt, err := runner.Run(ctx, b.alone(*b.Neighbour)); err != nil || attempt.Status != campaign.Failed {
+		if attempt, err := runner.Run(ctx, b.alone(*b.Neighbour)); err != nil || b.isAbsent(attempt.Finding) {
 			return bad, err
 		}
 	}

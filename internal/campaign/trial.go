@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/opdiff/opdiff/corpus"
@@ -36,6 +37,18 @@ type Failure struct {
 	Violation *properties.Violation
 	Metrics   []properties.Metrics
 }
+
+// Shows reports whether f is the same failure as other, as far as one call can tell.
+// A fault's message begins with what was violated, and its log may list further ones.
+func (f Failure) Shows(other Failure) bool {
+	if f.Kind != op.Fault || other.Kind != op.Fault {
+		return f.Kind == other.Kind
+	}
+	violated, _, _ := strings.Cut(other.Message, ":")
+	return strings.Contains(digits.ReplaceAllString(f.Message+"\n"+f.Log, ""), digits.ReplaceAllString(violated, ""))
+}
+
+var digits = regexp.MustCompile(`-?\d+`)
 
 // A trial is a case made ready to run.
 type trial struct {

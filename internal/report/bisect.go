@@ -38,7 +38,9 @@ func (p *page) followed(r *bisect.Result, replay func(file string) string) {
 	for _, f := range r.BadEnd.Findings {
 		p.finding(r.BadEnd.Operator, f, replay)
 		if r.Neighbour != nil {
-			p.field("beside", "%s", describeCase(r.BadEnd.Operator.Space, *r.Neighbour))
+			p.field("passes", "its neighbour, %s", describeCase(r.BadEnd.Operator.Space, *r.Neighbour))
+		} else {
+			p.field("note", "no smaller case passes, so another bug that fails in the same way would be taken for this one")
 		}
 		p.WriteString("\n")
 	}

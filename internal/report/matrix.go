@@ -15,7 +15,7 @@ func MatrixText(r *matrix.Result) string {
 	var p page
 	rows := [][]string{append([]string{"case"}, r.Builds...)}
 	for _, row := range r.Rows {
-		cells := []string{cmp.Or(row.Path, row.Operator.Space.Format(row.Calls[0].Shape))}
+		cells := []string{cmp.Or(row.Path, describeCase(row.Operator.Space, row.Calls[0]))}
 		for _, cell := range row.Cells {
 			cells = append(cells, describeCell(cell))
 		}

@@ -49,6 +49,6 @@ func Repro(bug ascend.Bug, fix *bisect.Result, sanitized *campaign.Result, repla
 		p.heading("Why the tests of the day missed it")
 		p.paragraph(bug.Missed)
 	}
-	p.heading("All of this ran on a model of the AI core, and not on a device.")
+	p.heading("%s All of this ran on a model of the AI core.", bug.Evidence)
 	return p.String()
 }

@@ -104,6 +104,19 @@ func TestTheMaskOutlivesTheInstruction(t *testing.T) {
 	})
 }
 
+func TestRepeatsReadAheadAsACountDoes(t *testing.T) {
+	var results [][]float32
+	for _, span := range []Span{Count(1024), Repeats(16)} {
+		launch(t, Config{}, func(c *Core) {
+			x := counting(c, "x", tensor.F32, 1088)
+			c.Adds(x.At(64), x, 0.5, span)
+			results = append(results, contents(c, x, 1088))
+		})
+	}
+	expect(t, results[1], results[0]...)
+	expect(t, results[1][575:577], 511.5, 449)
+}
+
 func TestACastInPlaceIsRightOnlyWithinTheReadAhead(t *testing.T) {
 	for _, ahead := range []int{64, 512} {
 		launch(t, Config{ReadAhead: ahead}, func(c *Core) {
@@ -190,10 +203,11 @@ func TestExceptionsNameTheCause(t *testing.T) {
 		"does not fit at L0A":    func(c *Core, _ Tensor) { c.Alloc(L0A, "big", tensor.F16, 64<<10+1) },
 		"outside UB":             func(c *Core, x Tensor) { c.Duplicate(x, 0, Count(1<<16+1)) },
 		"outside GM":             func(c *Core, _ Tensor) { c.Get(c.device.Alloc("y", tensor.F32, 1).At(1 << 20)) },
+		"a mask of -1":           func(c *Core, _ Tensor) { c.SetMask(-1) },
 		"not on a block":         func(c *Core, x Tensor) { c.Copy(x.At(1), x.At(16), 8) },
 		"no path from UB to L1":  func(c *Core, x Tensor) { c.Copy(c.Alloc(L1, "y", tensor.F32, 32), x, 8) },
 		"must be in UB":          func(c *Core, x Tensor) { c.Exp(x, c.device.Alloc("y", tensor.F32, 1), Count(1)) },
-		"does not make f16":      func(c *Core, x Tensor) { c.Exp(x.As(tensor.F16), x, Count(1)) },
+		"arithmetic takes f32":   func(c *Core, x Tensor) { c.Exp(x.As(tensor.F16), x, Count(1)) },
 		"takes f32 in L0C":       func(c *Core, x Tensor) { c.ReadBack(x, x, 16, 16) },
 		"not whole fractals":     func(c *Core, x Tensor) { c.ReadBack(x, c.Alloc(L0C, "y", tensor.F32, 32), 16, 8) },
 		"which nothing sets":     func(c *Core, _ Tensor) { c.SetFlag(V, S, 0); c.WaitFlag(V, S, 1) },

@@ -27,9 +27,7 @@ func (c *Core) CopyToFractals(dst, src Tensor, rows, cols int) {
 // LoadData moves a rows×cols matrix from L1 to L0A or L0B, and can transpose it on the way.
 func (c *Core) LoadData(dst, src Tensor, rows, cols int, transpose bool) {
 	c.expectMatrix(src, L1, f16, rows, cols)
-	if dst.space() != L0B {
-		c.expectMatrix(dst, L0A, f16, rows, cols)
-	}
+	c.expectMatrix(dst, min(max(dst.space(), L0A), L0B), f16, rows, cols)
 	c.profile.Pipes[MTE1].Instructions++
 	from := view[uint16](c.access(MTE1, src, 2*rows*cols, false))
 	to := view[uint16](c.access(MTE1, dst, 2*rows*cols, true))

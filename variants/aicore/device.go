@@ -20,7 +20,7 @@ const Cores = 8
 // The defaults of a Config.
 const (
 	DefaultReadAhead = 512
-	DefaultRaceRate  = 1.0 / 200 // amplified: about 1.2e-4 matches the device
+	DefaultRaceRate  = 1.0 / 200 // amplified: about 1.2e-4 gives the recorded share of crashed launches
 )
 
 // A Config holds what the record leaves open. The zero Config has the defaults.

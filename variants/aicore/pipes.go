@@ -99,7 +99,7 @@ func (c *Core) Fence(from, to Pipe) {
 	c.receive(to, &signalled)
 }
 
-// Barrier makes every pipe wait for all the others. It orders nothing that came before it.
+// Barrier makes every pipe wait for all the others. It does not order earlier instructions among themselves.
 func (c *Core) Barrier() {
 	c.profile.Events++
 	c.barrier()

@@ -42,6 +42,7 @@ func TestEachMistakeIsNamedOnceWithItsBufferAndPhase(t *testing.T) {
 		"unwritten sum":     {Unwritten, "z", 1, func(b bench) { b.Axpy(b.Alloc(UB, "z", tensor.F32, 256), b.x, 1, all) }},
 		"unwritten GM":      {Unwritten, "z", 1, func(b bench) { b.Get(b.device.Alloc("z", tensor.F32, 1)) }},
 		"shifted operand":   {Overlap, "x", 1, func(b bench) { b.Add(b.x.At(8), b.y, b.x, Count(16)) }},
+		"across repeats":    {Overlap, "x", 1, func(b bench) { b.SetMask(8); b.Exp(b.x.At(8), b.x, Repeats(4, 1, 1)) }},
 		"cast in place":     {Overlap, "x", 1, func(b bench) { b.Cast(b.x, b.x.As(tensor.F16), all) }},
 		"stub":              {Unsupported, "x", 1, func(b bench) { b.CopyPad(b.x, b.gm, 1, 5, 5, 8) }},
 		"read after load":   {MissingFence, "x", 1, func(b bench) { b.Copy(b.x, b.gm, 64); b.Exp(b.y, b.x, all) }},
@@ -74,6 +75,7 @@ func TestOrderedAccessesAreClean(t *testing.T) {
 	all := Count(64)
 	for name, kernel := range map[string]func(bench){
 		"exact overlap":     func(b bench) { b.Add(b.x, b.x, b.x, all) },
+		"interleaved rows":  func(b bench) { b.SetMask(8); b.Exp(b.x.At(8), b.x, Repeats(4, 2, 2)) },
 		"different bytes":   func(b bench) { b.Copy(b.x, b.gm, 32); b.Exp(b.y, b.x.At(32), Count(32)) },
 		"through a third":   func(b bench) { b.Copy(b.x, b.gm, 64); b.Fence(MTE2, M); b.Fence(M, V); b.Exp(b.y, b.x, all) },
 		"by the issuer":     func(b bench) { b.Copy(b.x, b.gm, 64); b.Fence(MTE2, S); b.Exp(b.y, b.x, all) },

@@ -2,42 +2,10 @@ package aicore
 
 import (
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/opdiff/opdiff/internal/simd"
 )
-
-// repeatBytes is what a vector instruction takes of its widest operand at a time.
-const repeatBytes = 256
-
-// A Span says which elements a vector instruction works on.
-type Span struct {
-	count   int32
-	masked  bool
-	repeats uint8
-	strides [3]uint8
-}
-
-// Count is n contiguous elements, in as many repeats as that takes, whatever the mask.
-func Count(n int) Span { return Span{count: int32(n)} }
-
-// Repeats is n repeats under the core's mask. From one to the next, the
-// destination and then each source moves on by its stride, in blocks.
-func Repeats(n uint8, strides ...uint8) Span {
-	span := Span{masked: true, repeats: n}
-	copy(span.strides[:], strides)
-	return span
-}
-
-// SetMask limits each repeat to its first n elements, until the mask is set again.
-func (c *Core) SetMask(n int) { c.mask = [2]uint64{1<<n - 1, 1<<max(n-64, 0) - 1} }
-
-// SetMaskBits limits each repeat to the elements whose bits are set.
-func (c *Core) SetMaskBits(low, high uint64) { c.mask = [2]uint64{low, high} }
-
-// ResetMask selects every element.
-func (c *Core) ResetMask() { c.SetMask(128) }
 
 type opcode uint8
 
@@ -114,69 +82,50 @@ func (c *Core) checkOperands(o *operation) {
 	}
 	types := o.dst.elem | o.a.elem | o.b.elem
 	if o.code == cast && o.dst.elem == o.a.elem || o.code > cast && types != f32 || types&i32 != 0 {
-		c.raise("this vector instruction does not make %s from %s", o.dst.elem.dtype(), o.a.elem.dtype())
+		c.raise("vector arithmetic takes f32, and Cast two different types; got %s from %s", o.dst.elem.dtype(), o.a.elem.dtype())
 	}
 }
 
 func (c *Core) vector(o *operation, span Span) {
 	c.checkOperands(o)
-	if !span.masked {
+	if span.masked {
+		c.repeat(o, span)
+	} else {
 		c.run(o, int(span.count))
-		return
-	}
-	lanes := repeatBytes / max(o.dst.elem.size(), o.a.elem.size())
-	for range span.repeats {
-		c.eachRun(lanes, func(first, n int) { c.run(o.from(first), n) })
-		o.dst.addr += int(span.strides[0]) * Block
-		o.a.addr += int(span.strides[1]) * Block
-		o.b.addr += int(span.strides[2]) * Block
-	}
-}
-
-func (o operation) from(element int) *operation {
-	o.dst, o.a, o.b = o.dst.At(element), o.a.At(element), o.b.At(element)
-	return &o
-}
-
-// eachRun visits the runs of set bits among the mask's first lanes.
-func (c *Core) eachRun(lanes int, visit func(first, n int)) {
-	for word := 0; 64*word < lanes; word++ {
-		for mask := c.mask[word]; mask != 0; {
-			first := bits.TrailingZeros64(mask)
-			n := bits.TrailingZeros64(^(mask >> first))
-			visit(64*word+first, n)
-			mask &^= (1<<n - 1) << first
-		}
 	}
 }
 
 // run works on n contiguous elements. The unit reads ahead by a fixed number,
 // so a source that the destination overtakes is read after it was overwritten.
 func (c *Core) run(o *operation, n int) {
-	dstSize, srcSize := o.dst.elem.size(), o.a.elem.size()
-	var a, b []byte
-	var collides bool
-	if o.code != duplicate {
-		collides = c.collides(o.dst, n*dstSize, o.a, n*srcSize)
-		a = c.access(V, o.a, n*srcSize, false)
-		b = a
-	}
-	if o.code >= add {
-		collides = c.collides(o.dst, n*dstSize, o.b, n*srcSize) || collides
-		b = c.access(V, o.b, n*srcSize, false)
-	}
-	if o.code == axpy {
-		c.access(V, o.dst, n*dstSize, false)
-	}
-	dst := c.access(V, o.dst, n*dstSize, true)
+	dst, a, b, collides := c.operands(o, n)
 	if !collides {
 		o.apply(dst, a, b)
 		return
 	}
+	dstSize, srcSize := o.dst.elem.size(), o.a.elem.size()
 	for from, step := 0, min(c.device.config.ReadAhead, n); from < n; from += step {
 		to := min(from+step, n)
 		o.apply(dst[from*dstSize:to*dstSize], slices.Clone(a[from*srcSize:to*srcSize]), slices.Clone(b[from*srcSize:to*srcSize]))
 	}
+}
+
+// operands accesses n elements of each operand that the instruction has.
+func (c *Core) operands(o *operation, n int) (dst, a, b []byte, collides bool) {
+	dstSize, srcSize := n*o.dst.elem.size(), n*o.a.elem.size()
+	if o.code != duplicate {
+		collides = c.collides(o.dst, dstSize, o.a, srcSize)
+		a = c.access(V, o.a, srcSize, false)
+		b = a
+	}
+	if o.code >= add {
+		collides = c.collides(o.dst, dstSize, o.b, srcSize) || collides
+		b = c.access(V, o.b, srcSize, false)
+	}
+	if o.code == axpy {
+		c.access(V, o.dst, dstSize, false)
+	}
+	return c.access(V, o.dst, dstSize, true), a, b, collides
 }
 
 func (o *operation) apply(dstBytes, aBytes, bBytes []byte) {
