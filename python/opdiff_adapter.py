@@ -17,6 +17,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import importlib
 import inspect
 import io
@@ -27,7 +28,7 @@ import struct
 import sys
 import time
 import traceback
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, NoReturn
 
 import numpy as np
@@ -45,7 +46,7 @@ class Unsupported(Exception):  # noqa: N818 - a refusal is not an error
 class _Operator(NamedTuple):
     inputs: tuple[str, ...]  # the first is always sent, and has the activation type
     attributes: Mapping[str, Callable[[Mapping[str, str]], object]]  # read from the metadata
-    outputs: Mapping[str, str]  # in order; each of type "activation" or "state"
+    outputs: Mapping[str, bool]  # in order; whether each has the state's type
     features: Mapping[str, str | None]  # the parameter that each needs, if any
 
 
@@ -57,19 +58,11 @@ _OPERATORS = {
             "scale": lambda metadata: float(np.float32(metadata["scale"])),
             "l2norm": lambda metadata: metadata.get("l2norm") == "1",
         },
-        outputs={"out": "activation", "final_state": "state"},
-        features={
-            "no_g": None,
-            "no_beta": None,
-            "no_initial_state": None,
-            "empty_seq": None,
-            "beta2": None,
-            "l2norm": "l2norm",
-            "gk": "gk",
-            "g_inf": None,
-        },
+        outputs={"out": False, "final_state": True},
+        features=dict.fromkeys(("no_g", "no_beta", "no_initial_state", "empty_seq", "beta2"))
+        | {"l2norm": "l2norm", "gk": "gk", "g_inf": None},
     ),
-    "add": _Operator(inputs=("x", "y"), attributes={}, outputs={"out": "activation"}, features={}),
+    "add": _Operator(inputs=("x", "y"), attributes={}, outputs={"out": False}, features={}),
 }
 
 
@@ -84,13 +77,15 @@ def serve(
     rounds_state: str = "chunk",
     domain: str | Iterable[str] = (),
     features: str | Iterable[str] = (),
+    overwrites: str | Iterable[str] = (),
     tensors: str = "numpy",
     device: object = None,
 ) -> None:
     """Answer opdiff's requests with `kernel` until opdiff is done.
 
     The kernel gets the inputs that its signature names, and returns its outputs as a
-    tuple, a dict by name, or a single tensor. It may overwrite its inputs.
+    tuple, a dict by name, or a single tensor. It is a fault to write outside an input,
+    or to change one without returning it as an output.
 
     Args:
         kernel: The function under test.
@@ -103,12 +98,14 @@ def serve(
         rounds_state: Whether the state is narrowed to that once a "chunk" or every "token".
         domain: The shapes it supports, such as "dk<=128,dv%16==0"; all by default.
         features: The optional inputs and modes that it may be sent.
+        overwrites: Inputs that it may change although it does not return them.
         tensors: "numpy", with bf16 widened to float32, or "torch".
         device: Where torch inputs are put; the CPU by default.
     """
     operator = _OPERATORS[_choose("op", op, _OPERATORS)]
     dtypes = [_choose("dtype", dtype, ("f16", "bf16", "f32")) for dtype in _split(dtypes)]
     features = [_choose("feature", feature, operator.features) for feature in _split(features)]
+    overwrites = [_choose("input", tensor, operator.inputs) for tensor in _split(overwrites)]
     hello = {
         "op": op,
         "name": name,
@@ -120,10 +117,16 @@ def serve(
         "features": ",".join(features),
     }
     parameters = _parameters(kernel, operator)
-    _check_features(features, operator, parameters)
+    for feature in features:
+        if (needed := operator.features[feature]) and needed not in parameters:
+            _refuse(
+                f"the feature {feature!r} is declared, but the kernel cannot receive it: "
+                f"add a parameter named {needed!r}, or drop the feature"
+            )
     requests, replies = _claim_standard_streams()
     faulthandler.enable(2)
-    server = _Server(kernel, operator, parameters, _library(tensors, device), state_dtype)
+    library = _library(tensors, device)
+    server = _Server(kernel, operator, parameters, library, state_dtype, overwrites)
     try:
         _write_frame(replies, {key: value for key, value in hello.items() if value}, {})
         while (request := _read_frame(requests)) is not None:
@@ -190,22 +193,17 @@ def _parameters(kernel: Callable[..., object], operator: _Operator) -> dict[str,
     return taken
 
 
-def _check_features(features: Iterable[str], operator: _Operator, taken: Container[str]) -> None:
-    for feature in features:
-        needed = operator.features[feature]
-        if needed and needed not in taken:
-            _refuse(
-                f"the feature {feature!r} is declared, but the kernel cannot receive it: "
-                f"add a parameter named {needed!r}, or drop the feature"
-            )
-
-
 # Calls
+
+_MESSAGE_LIMIT = 500
 
 
 class _Tensor(NamedTuple):
     dtype: str  # as safetensors spells it
     array: NDArray[Any]  # BF16 is held as its bits
+
+
+_Contents = tuple[dict[str, str], dict[str, _Tensor]]  # of a frame: metadata and tensors
 
 
 class _Server(NamedTuple):
@@ -214,8 +212,9 @@ class _Server(NamedTuple):
     parameters: Mapping[str, bool]
     library: _NumPy | _Torch
     state_dtype: str
+    overwrites: list[str]
 
-    def answer(self, request: bytes) -> tuple[dict[str, str], dict[str, _Tensor]]:
+    def answer(self, request: bytes) -> _Contents:
         try:
             return self._call(*_decode(request))
         except Exception as error:  # noqa: BLE001 - every failure is a reply
@@ -226,44 +225,80 @@ class _Server(NamedTuple):
         self.library.synchronize()
         return {"status": "error", "message": message}, {}
 
-    def _call(
-        self, metadata: Mapping[str, str], inputs: Mapping[str, _Tensor]
-    ) -> tuple[dict[str, str], dict[str, _Tensor]]:
-        arguments = self._arguments(metadata, inputs)
+    def _call(self, metadata: Mapping[str, str], inputs: Mapping[str, _Tensor]) -> _Contents:
+        arguments: dict[str, object] = {}
+        guarded = {}
+        for salt, (name, has_default) in enumerate(self.parameters.items()):
+            if name in self.operator.attributes:
+                arguments[name] = self.operator.attributes[name](metadata)
+            elif name in inputs:
+                arguments[name], guarded[name] = self.library.place(inputs[name], salt)
+            elif not has_default:
+                arguments[name] = None
         self.library.synchronize()
         start = time.perf_counter_ns()
         try:
             result = self.kernel(**arguments)
         except (Unsupported, NotImplementedError) as refusal:
-            return {"status": "unsupported", "message": _one_line(str(refusal))}, {}
+            self.library.synchronize()
+            # A kernel that works in place may refuse halfway, so only the margins count.
+            fault = self._fault(guarded, lambda *_: True)
+            return fault or {"status": "unsupported", "message": _one_line(str(refusal))}, {}
         self.library.synchronize()
         elapsed = time.perf_counter_ns() - start
 
         activation = inputs[self.operator.inputs[0]].dtype
-        dtypes = {
-            "activation": activation,
-            "state": "F32" if self.state_dtype == "f32" else activation,
-        }
+        state = "F32" if self.state_dtype == "f32" else activation
         results = self._by_name(result)
         outputs = {
-            name: _narrow(_from_result(name, results[name]), dtypes[role])
-            for name, role in self.operator.outputs.items()
+            name: _narrow(_from_result(name, results[name]), state if is_state else activation)
+            for name, is_state in self.operator.outputs.items()
             if results.get(name) is not None
         }
+
+        def excused(name: str, changed: NDArray[Any], values: _Tensor) -> bool:
+            if name in self.overwrites or any(guarded[name].holds(results[out]) for out in outputs):
+                return True
+            # A state that was updated in place may also be returned as a copy.
+            final = outputs.get("final_state") if name == "initial_state" else None
+            if final is None or final.array.size != changed.size:
+                return False
+            left = _narrow(values, final.dtype).array[changed]
+            return bool(left.tobytes() == final.array.reshape(-1)[changed].tobytes())
+
+        if fault := self._fault(guarded, excused):
+            return fault, {}
         return {"status": "ok", "kernel_ns": str(elapsed)}, outputs
 
-    def _arguments(
-        self, metadata: Mapping[str, str], inputs: Mapping[str, _Tensor]
-    ) -> dict[str, object]:
-        arguments = {}
-        for name, has_default in self.parameters.items():
-            if name in self.operator.attributes:
-                arguments[name] = self.operator.attributes[name](metadata)
-            elif name in inputs:
-                arguments[name] = self.library.argument(inputs[name])
-            elif not has_default:
-                arguments[name] = None
-        return arguments
+    def _fault(
+        self, guarded: Mapping[str, _Guarded], excused: Callable[[str, NDArray[Any], _Tensor], bool]
+    ) -> dict[str, str] | None:
+        """Compare each input and its margins with what the kernel was given, bit for bit."""
+        overruns, changes = [], {}
+        for name, ((dtype, array), sent, memory) in guarded.items():
+            now = self.library.read(memory)
+            if sent == now.data:
+                continue
+            bits, margin = f"u{array.itemsize}", _MARGIN // array.itemsize
+            differs = now.view(bits) != np.frombuffer(sent, bits)
+            for side, begin in (("before", 0), ("after", margin + array.size)):
+                if (hits := np.flatnonzero(differs[begin : begin + margin])).size:
+                    index = hits[0] + begin - margin
+                    overruns.append(
+                        f"wrote {hits.size} element{'s' * (hits.size > 1)} in the margin {side} "
+                        f"{name} {list(array.shape)}, first at flat index {index}"
+                    )
+            changed = differs[margin:-margin]
+            values = _Tensor(dtype, now[_MARGIN:-_MARGIN].view(array.dtype))
+            if changed.any() and not excused(name, changed, values):
+                first = [int(i) for i in np.unravel_index(changed.argmax(), array.shape)]
+                count = f"{np.count_nonzero(changed)} of {array.size} elements"
+                changes[name] = f"changed {count} of the input {name}, first at {first}"
+        message = "; ".join([*overruns, *changes.values()])
+        if changes:
+            names = json.dumps([*self.overwrites, *changes])
+            message += f"; if it may change {' and '.join(changes)}, use serve(overwrites={names})"
+        return {"status": "fault", "message": message} if message else None
 
     def _by_name(self, result: object) -> Mapping[str, object]:
         if isinstance(result, Mapping):
@@ -275,9 +310,6 @@ class _Server(NamedTuple):
         return dict(zip(names, values))
 
 
-_MESSAGE_LIMIT = 500
-
-
 def _one_line(text: str) -> str:
     # Lone surrogates, as in an undecodable file name, are not valid in the header.
     return " ".join(text.split())[:_MESSAGE_LIMIT].encode(errors="backslashreplace").decode()
@@ -285,35 +317,57 @@ def _one_line(text: str) -> str:
 
 # Tensor libraries
 
-_STORAGE = {
-    "F16": "<f2",
-    "F32": "<f4",
-    "F64": "<f8",
-    "I8": "|i1",
-    "I16": "<i2",
-    "I32": "<i4",
-    "I64": "<i8",
-    "U8": "|u1",
-    "U16": "<u2",
-    "U32": "<u4",
-    "U64": "<u8",
-    "BOOL": "|b1",
-    "BF16": "<u2",
+_STORAGE = {"F16": "<f2", "BF16": "<u2", "F32": "<f4", "F64": "<f8", "BOOL": "|b1"} | {
+    f"{kind}{8 * size}": np.dtype(f"<{kind.lower()}{size}").str
+    for kind in "IU"
+    for size in (1, 2, 4, 8)
 }
 _DTYPE_OF = {storage: dtype for dtype, storage in _STORAGE.items() if dtype != "BF16"}
-_ALIGNMENT = 64  # enough for the aligned loads of any SIMD unit
+_ALIGNMENT = 256  # what cudaMalloc promises
+_MARGIN = 16384  # bytes on each side of an input; a multiple of the alignment
+# Signalling, because arithmetic leaves the bits of a quiet NaN alone: `*=` would not show.
+_NAN = {"F16": 0x7D50, "BF16": 0x7FA0, "F32": 0x7FA5A5A0, "F64": 0x7FF5A5A5A5A5A5A0}
+
+
+@functools.cache
+def _poison(dtype: str, salt: int) -> bytes:
+    """Return a margin. The salt sets inputs apart, so that a copy between margins shows."""
+    size = np.dtype(_STORAGE[dtype]).itemsize
+    bits = _NAN.get(dtype, int("A5" * size, 16)) + salt  # as an integer, far below zero
+    return bits.to_bytes(size, "little") * (_MARGIN // size)
+
+
+def _with_margins(tensor: _Tensor, salt: int) -> bytearray:
+    margin = _poison(tensor.dtype, salt)
+    return bytearray().join([margin, tensor.array.data, margin])
+
+
+def _address(array: Any) -> int:
+    return int(array.data_ptr() if hasattr(array, "data_ptr") else np.asarray(array).ctypes.data)
+
+
+class _Guarded(NamedTuple):
+    tensor: _Tensor
+    sent: bytearray  # a margin, the tensor, and another margin
+    memory: Any  # the kernel's copy of those bytes
+
+    def holds(self, result: object) -> bool:
+        return 0 <= _address(result) - _address(self.memory) - _MARGIN < self.tensor.array.nbytes
 
 
 class _NumPy:
-    def argument(self, tensor: _Tensor) -> object:
-        array = tensor.array
+    def place(self, tensor: _Tensor, salt: int) -> tuple[object, _Guarded]:
         if tensor.dtype == "BF16":
-            array = (array.astype(np.uint32) << 16).view(np.float32)
-        memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-        start = -memory.ctypes.data % _ALIGNMENT
-        aligned = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-        aligned[...] = array
-        return aligned
+            tensor = _Tensor("F32", (tensor.array.astype(np.uint32) << 16).view(np.float32))
+        sent = _with_margins(tensor, salt)
+        memory = np.empty(len(sent) + _ALIGNMENT, np.uint8)
+        memory = memory[-_address(memory) % _ALIGNMENT :][: len(sent)]
+        memory.data[:] = sent
+        argument = np.ndarray(tensor.array.shape, tensor.array.dtype, memory, _MARGIN)
+        return argument, _Guarded(tensor, sent, memory)
+
+    def read(self, memory: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return memory
 
     def synchronize(self) -> None:
         pass
@@ -324,14 +378,18 @@ class _Torch:
         self.torch: Any = importlib.import_module("torch")
         self.device = self.torch.empty(0, device=device).device
 
-    def argument(self, tensor: _Tensor) -> object:
-        if tensor.dtype == "BF16":
-            host = self.torch.from_numpy(tensor.array.view(np.int16).copy())
-            host = host.view(self.torch.bfloat16)
-        else:
-            host = self.torch.from_numpy(tensor.array.copy())
-        # Only memory from torch's own allocator is aligned and resizable.
-        return host.to(self.device, copy=True)
+    def place(self, tensor: _Tensor, salt: int) -> tuple[object, _Guarded]:
+        torch, sent = self.torch, _with_margins(tensor, salt)
+        memory = torch.empty(len(sent) + _ALIGNMENT, dtype=torch.uint8, device=self.device)
+        memory = memory.narrow(0, -_address(memory) % _ALIGNMENT, len(sent))
+        memory.copy_(torch.frombuffer(sent, dtype=torch.uint8))
+        dtype = getattr(torch, "bfloat16" if tensor.dtype == "BF16" else tensor.array.dtype.name)
+        argument = memory[_MARGIN:-_MARGIN].view(dtype).view(tensor.array.shape)
+        # Detached, so that autograd and torch.compile do not treat it as a view.
+        return argument.detach(), _Guarded(tensor, sent, memory)
+
+    def read(self, memory: Any) -> NDArray[np.uint8]:
+        return np.asarray(memory.cpu().numpy())
 
     def synchronize(self) -> None:
         backend: Any = getattr(self.torch, self.device.type, None)
@@ -470,7 +528,7 @@ def _read_frame(stream: BinaryIO) -> bytes | None:
     return body if len(body) == size else None
 
 
-def _decode(body: bytes) -> tuple[dict[str, str], dict[str, _Tensor]]:
+def _decode(body: bytes) -> _Contents:
     (header_size,) = _LENGTH.unpack_from(body)
     data_start = _LENGTH.size + header_size
     header = json.loads(body[_LENGTH.size : data_start])

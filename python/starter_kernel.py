@@ -66,4 +66,7 @@ if __name__ == "__main__":
         # empty_seq, beta2, g_inf           lengths of 0, beta up to 2, g of -Inf
         # l2norm, gk                        each needs a parameter of that name
         features=[],
+        # Inputs that it uses as scratch space. Changing any other is a fault, unless it is
+        # returned as an output, as a state that is updated in place is.
+        overwrites=[],
     )

@@ -71,6 +71,7 @@ class StartUp(unittest.TestCase):
             "3, op='add'": "wrap it",
             "lambda x: 0, op='sum'": "use one of gated_delta_rule, add",
             "lambda x: 0, op='add', dtypes=['float16']": "use one of f16, bf16, f32",
+            "lambda x: 0, op='add', overwrites='out'": "unknown input 'out': use one of x, y",
             "lambda x: 0, op='add', device='cuda'": 'add tensors="torch"',
         }.items():
             with self.subTest(arguments):
@@ -115,7 +116,8 @@ class Inputs(unittest.TestCase):
     def test_arrays_are_the_kernels_own(self):
         command = script("""
             def kernel(x, y):
-                assert x.ctypes.data % 64 == y.ctypes.data % 64 == 0
+                assert x.ctypes.data % 256 == y.ctypes.data % 256 == 0
+                assert x.flags.c_contiguous
                 assert not np.shares_memory(x, y)
                 x += y
                 return x

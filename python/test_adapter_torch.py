@@ -13,7 +13,9 @@ from wire_client import (
     HERE,
     add_request,
     decode,
+    delta_request,
     frame,
+    outcomes,
     run,
     script,
     successful_replies,
@@ -35,13 +37,14 @@ class Adapter(unittest.TestCase):
         command = script("""
             import torch
             def kernel(x, y):
-                assert x.data_ptr() % 64 == 0
+                assert x.data_ptr() % 256 == y.data_ptr() % 256 == 0
+                assert x.is_contiguous() and x._base is None
                 x += y
-                y.resize_(10_000)
+                y.resize_(100_000)
                 strided = x.repeat_interleave(2).requires_grad_()[::2]
                 assert not strided.is_contiguous()
                 return strided
-            serve(kernel, op="add", tensors="torch", device="cpu")
+            serve(kernel, op="add", tensors="torch", device="cpu", overwrites="x")
         """)
         x, y = torch.randn(2, 999, generator=torch.Generator().manual_seed(1))
         cases = [{"x": x.to(dtype).clone(), "y": y.to(dtype).clone()} for dtype in DTYPES]
@@ -84,6 +87,60 @@ class Adapter(unittest.TestCase):
         result = run(command, add_request(), add_request())
         self.assertEqual((result.replies, result.code), ([], 1))
         self.assertIn("illegal memory access", result.log)
+
+
+class Guards(unittest.TestCase):
+    device = "cpu"
+
+    def test_overruns_and_changed_inputs(self):
+        command = script(f"""
+            import torch
+            def beyond(x, start, count):
+                return x.as_strided([count], [1], x.storage_offset() + start)
+            def kernel(x, y):
+                assert x.device.type == {self.device!r} and x.data_ptr() % 256 == 0
+                assert beyond(x, -1, 1).isnan() and beyond(x, 2, 4000).isnan().all()
+                return next(steps)(x, y)
+            steps = iter(3 * [
+                lambda x, y: x + y,
+                lambda x, y: x.add_(y),
+                lambda x, y: beyond(x, 0, 5).mul_(2)[:2],
+                lambda x, y: x + beyond(y, -1, 1).zero_(),
+                lambda x, y: x + y[1:].neg_(),
+            ])
+            serve(kernel, op="add", tensors="torch", device={self.device!r})
+        """)
+        want = [
+            "ok",
+            "ok",
+            "wrote 3 elements in the margin after x [2], first at flat index 2",
+            "wrote 1 element in the margin before y [2], first at flat index -1",
+            (
+                "changed 1 of 2 elements of the input y, first at [1]; "
+                'if it may change y, use serve(overwrites=["y"])'
+            ),
+        ]
+        requests = [add_request(dtype) for dtype in ("F32", "F16", "BF16") for _ in want]
+        self.assertEqual(outcomes(command, *requests), 3 * want)
+
+    def test_a_state_updated_in_place(self):
+        command = script(f"""
+            import torch
+            finals = iter([lambda s: s, torch.clone, torch.Tensor.double, torch.zeros_like] * 2)
+            def kernel(value, initial_state, actual_seq_lengths):
+                assert actual_seq_lengths.as_strided([2], [1])[1] < -(10**9)
+                return value, next(finals)(initial_state.add_(1))
+            serve(kernel, op="gated_delta_rule", tensors="torch", device={self.device!r})
+        """)
+        got = outcomes(command, *[delta_request()] * 4, *[delta_request("BF16", "BF16")] * 4)
+        for *allowed, lost in (got[:4], got[4:]):
+            self.assertEqual(allowed, ["ok"] * 3)
+            self.assertIn('overwrites=["initial_state"]', lost)
+
+
+@unittest.skipUnless(torch.cuda.is_available(), "needs CUDA")
+class GuardsOnCuda(Guards):
+    device = "cuda"
 
 
 def ragged_case(dtype, lengths):

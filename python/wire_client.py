@@ -105,6 +105,16 @@ def run(command, *requests):
     return Run(hello, frames[1:], child.stderr.decode(), child.returncode)
 
 
+def outcomes(command, *requests):
+    """Return each reply's message if it is a fault, or else its status."""
+    result = run(command, *requests)
+    assert (result.code, len(result.replies)) == (0, len(requests)), result.log
+    return [
+        reply.metadata["message" if reply.metadata["status"] == "fault" else "status"]
+        for reply in result.replies
+    ]
+
+
 def successful_replies(command, *requests):
     result = run(command, *requests)
     statuses = [reply.metadata["status"] for reply in result.replies]
