@@ -12,9 +12,20 @@ import (
 func TestNamesAndSoundness(t *testing.T) {
 	for sound, names := range map[bool]string{
 		true: `recurrent-f32 recurrent-f16 recurrent-bf16 recurrent-mixed
-			chunked-f32 chunked-f16 chunked-bf16 chunked-tf32 chunked16-bf16 add`,
+			chunked-f32 chunked-f16 chunked-bf16 chunked-tf32 chunked16-bf16 add
+			chunked128-f16 recurrent-reversed chunked-shuffled`,
 		false: `zero-output dropped-tail stale-padding state-transposed heads-tiled
-			scale-ignored gate-overflow column-tail add-dropped-tail`,
+			scale-ignored gate-overflow column-tail add-dropped-tail
+			packed-tail single-token-tail local-term-twice inverse-blocks decay-wrong-axis
+			tile-overread length-wraps beta-ring key-tail value-block wide-values
+			state-written-transposed state-stride ratio-shift empty-state-lost read-before-write
+			gate-ignored gate-linear beta-ignored l2norm-ignored initial-state-ignored unmasked-gates
+			f16-as-bf16 padding-overflow decay-clamped reset-nan beta-clamped l2norm-no-epsilon
+			inverse-squaring inverse-squaring-bf16 inverse-squaring-f32 inverse-truncated
+			stale-element one-head-off constant-factor future-leak sequence-leak head-leak coarse-w
+			undeclared-tf32 inverse-rounded gate-sum-f16 state-narrowed store-truncates surplus-heads
+			empty-deadlock grid-limit state-overflow quiet-return out-squeezed state-dtype
+			autotune-in-place cached-offsets stale-workspace race`,
 	} {
 		for name := range strings.FieldsSeq(names) {
 			if v, ok := Find(name); !ok || v.Name != name || v.Sound != sound {

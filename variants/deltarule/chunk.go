@@ -1,5 +1,7 @@
 package deltarule
 
+import "github.com/opdiff/opdiff/tensor"
+
 // A chunk is the scratch memory for n consecutive tokens of a head, and its
 // methods are the phases of the WY form. With G the running sum of g, S the
 // state before the chunk and D[i,j] = exp(G[i] − G[j]):
@@ -17,6 +19,8 @@ package deltarule
 type chunk struct {
 	*head
 	first, n int
+	size     int // n of a full chunk
+	staged   int // how much of the workspace this launch has used
 
 	gateSum []float32 // G
 	// query and key are as loaded. Their operand twins meet the state.
@@ -37,25 +41,25 @@ type chunk struct {
 	perValue []float32 // [Dv]
 }
 
-func newChunk(size, width, dv int) *chunk {
+func newChunk(rows, width, dv int) *chunk {
 	return &chunk{
-		gateSum:        make([]float32, size),
-		query:          newTile(size, width),
-		key:            newTile(size, width),
-		queryOperand:   newTile(size, width),
-		keyOperand:     newTile(size, width),
+		gateSum:        make([]float32, rows),
+		query:          newTile(rows, width),
+		key:            newTile(rows, width),
+		queryOperand:   newTile(rows, width),
+		keyOperand:     newTile(rows, width),
 		channelDecay:   make([]float32, width),
-		channelProduct: newTile(size, width),
-		a:              newTile(size, size),
-		p:              newTile(size, size),
-		inverse:        newTile(size, size),
-		weightedKey:    newTile(size, width),
-		w:              newTile(size, width),
-		weightedValue:  newTile(size, dv),
-		corrected:      newTile(size, dv),
-		valueOperand:   newTile(size, dv),
+		channelProduct: newTile(rows, width),
+		a:              newTile(rows, rows),
+		p:              newTile(rows, rows),
+		inverse:        newTile(rows, rows),
+		weightedKey:    newTile(rows, width),
+		w:              newTile(rows, width),
+		weightedValue:  newTile(rows, dv),
+		corrected:      newTile(rows, dv),
+		valueOperand:   newTile(rows, dv),
 		stateOperand:   newTile(dv, width),
-		perToken:       make([]float32, size),
+		perToken:       make([]float32, rows),
 		perValue:       make([]float32, dv),
 	}
 }
@@ -68,12 +72,20 @@ func (c *chunk) load(h *head, first, n int) {
 		sum += c.g(first + i)
 		c.gateSum[i] = sum
 	}
-	c.round.copyOperand(c.stateOperand.data, c.state.data)
+	switch {
+	case c.fault == gateSumF16:
+		tensor.F16.RoundAll(c.gateSum[:n])
+	case c.fault == singleTokenTail && first > 0 && n == 1:
+		c.gateSum[0] = 0
+	}
+	if !c.stateIsLate() {
+		c.round.copyOperand(c.stateOperand.data, c.state.data)
+	}
 }
 
 // decayBetween returns D[i,j], for j ≤ i.
 func (c *chunk) decayBetween(i, j int) float32 {
-	if c.fault == GateOverflow {
+	if c.fault == gateOverflow {
 		return exp(c.gateSum[i]) * exp(-c.gateSum[j])
 	}
 	return exp(c.gateSum[i] - c.gateSum[j])
@@ -132,16 +144,33 @@ func (c *chunk) dotPairsByChannel() {
 	multiply(queries, c.channelProduct.data)
 	c.round.operand(queries)
 	c.round.operand(keys.top(c.n))
+	if c.fault == decayClamped {
+		c.dotPairsClamped()
+	}
 }
 
 // invert computes T by forward substitution, and narrows it only when complete.
 func (c *chunk) invert() {
+	switch c.fault {
+	case inverseSquaring:
+		c.invertBySquaring(c.n)
+		return
+	case inverseTruncated:
+		c.invertBySquaring(8)
+		return
+	}
 	for i := range c.n {
 		row := c.inverse.row(i)[:c.n]
 		clear(row)
 		c.inverse.addRows(row[:i], c.a.row(i)[:i])
 		scale(row[:i], -1, row)
 		row[i] = 1
+		switch {
+		case c.fault == inverseRounded:
+			tensor.BF16.RoundAll(row)
+		case c.fault == inverseBlocks && c.length <= 2*mmaRows:
+			clear(row[:i/mmaRows*mmaRows])
+		}
 	}
 	for i := range c.n {
 		c.round.operand(c.inverse.row(i)[:i])
@@ -159,6 +188,12 @@ func (c *chunk) computeWU() {
 	}
 	c.applyInverse(c.w, c.weightedKey)
 	c.applyInverse(c.corrected, c.weightedValue)
+	switch c.fault {
+	case coarseW:
+		tensor.F16.RoundAll(c.w.top(c.n))
+	case tileOverread:
+		c.addRowsPastTheEnd()
+	}
 }
 
 // applyInverse stores T·src in dst.
@@ -187,6 +222,12 @@ func (c *chunk) writeOutput() {
 		c.stateOperand.dotRows(out, c.queryOperand.row(i))
 		scale(out, exp(c.gateSum[i]), out)
 		c.valueOperand.addRows(out, c.p.row(i)[:i+1])
+		switch {
+		case c.fault == localTermTwice && c.n == c.size:
+			c.valueOperand.addRows(out, c.p.row(i)[:i+1])
+		case c.fault == futureLeak:
+			c.addLaterTokens(out, i)
+		}
 		scale(out, c.scale, out)
 		c.storeOutput(c.first+i, out)
 	}
@@ -197,10 +238,19 @@ func (c *chunk) updateState() {
 	for i := range c.n {
 		scale(c.valueOperand.row(i), c.decayBetween(last, i), c.corrected.row(i))
 	}
+	total := c.gateSum[last]
+	switch {
+	case c.fault == paddingOverflow && c.n < c.size:
+		c.addPaddingRow()
+	case c.fault == decayWrongAxis:
+		c.decayKeysByChannel()
+	case c.fault == staleWorkspace:
+		total = c.sumStagedGates()
+	}
 	c.round.operand(c.valueOperand.top(c.n))
 
 	decay := c.channelDecay
-	fill(decay, exp(c.gateSum[last]))
+	fill(decay, exp(total))
 	if c.hasChannelGates() {
 		multiply(decay, c.channelProduct.row(last))
 	}

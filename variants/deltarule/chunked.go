@@ -26,7 +26,8 @@ type Chunked struct {
 	NarrowState bool
 	ChunkSize   int // 64 unless positive
 
-	Fault Fault
+	order order
+	fault fault
 }
 
 // Target returns the kernel with its declaration.
@@ -35,20 +36,28 @@ func (k Chunked) Target() op.Target {
 		k.ChunkSize = defaultChunkSize
 	}
 	// A running sum that has reached -Inf has no differences.
-	features := slices.DeleteFunc(deltarule.Features(), func(f string) bool { return f == deltarule.GInf })
-	return deltarule.Target(op.Capabilities{
+	features := featuresWithout(deltarule.GInf)
+	return &program{kernel: k.run, order: k.order, fault: k.fault, caps: op.Capabilities{
 		Name:           k.Name,
 		DTypes:         k.DTypes,
 		StateF32:       k.StateF32,
 		Precision:      k.Precision,
 		RoundsPerToken: k.NarrowState && k.ChunkSize == 1,
 		Features:       features,
-	}, k.run)
+	}}
 }
 
-func (k Chunked) run(in *deltarule.Inputs) (out, finalState []float32) {
-	c := newChunk(min(k.ChunkSize, slices.Max(in.SeqLens)), keyWidth(in.Dk), in.Dv)
-	return forEachHead(in, newRounding(k.Precision, in.DType), k.Fault, func(h *head) {
+func featuresWithout(feature string) []string {
+	return slices.DeleteFunc(deltarule.Features(), func(f string) bool { return f == feature })
+}
+
+func (k Chunked) run(l launch) (out, finalState []float32) {
+	c := newChunk(min(k.ChunkSize, slices.Max(l.in.SeqLens)), l.keyWidth(), l.in.Dv)
+	c.size = k.ChunkSize
+	if k.fault == undeclaredTF32 {
+		k.Precision = oracle.TF32
+	}
+	return l.forEachHead(newRounding(k.Precision, l.in.DType), func(h *head) {
 		for i := range k.chunks(h.length) {
 			first := i * k.ChunkSize
 			c.load(h, first, min(k.ChunkSize, h.length-first))
@@ -70,7 +79,7 @@ func (k Chunked) run(in *deltarule.Inputs) (out, finalState []float32) {
 func (k Chunked) chunks(length int) int { return (length + k.ChunkSize - 1) / k.ChunkSize }
 
 func (k Chunked) stateUpdates(length int) int {
-	if k.Fault == DroppedTail {
+	if k.fault == droppedTail {
 		return max(1, length/k.ChunkSize)
 	}
 	return k.chunks(length)

@@ -1,28 +1,83 @@
 package deltarule
 
-// A Fault is one wrong decision, of a kind that real kernels have made.
-// The zero Fault is none.
-type Fault int
+// A fault is one wrong decision, of a kind that real kernels have made.
+// [Catalogue] says what each does, and which kernel has it.
+type fault int
 
-// The faults. Each comment gives the smallest call that shows it.
 const (
-	// ZeroOutput never stores out. Any call.
-	ZeroOutput Fault = iota + 1
-	// DroppedTail leaves a partial chunk that follows full ones out of the
-	// final state. One token more than a chunk; [Chunked] only.
-	DroppedTail
-	// StalePadding does not zero the lanes that pad q and k to 96. Dk from 81 to 95.
-	StalePadding
-	// StateTransposed guesses the initial state's layout from its shape, and so
-	// reads a square one as [Dk, Dv]. Dk = Dv = 2.
-	StateTransposed
-	// HeadsTiled gives value head h the key head h mod Hqk. Hqk = 2 and Hv = 4.
-	HeadsTiled
-	// ScaleIgnored does not apply the scale. Any scale but 1.
-	ScaleIgnored
-	// GateOverflow factors the decay between two tokens as exp(Gi)·exp(−Gj).
-	// A sum of g below −88.73 within a chunk; [Chunked] only.
-	GateOverflow
-	// ColumnTail stores out in whole vectors of 8 only. Dv = 1.
-	ColumnTail
+	none fault = iota
+
+	// Arguments, launch and reply: host.go.
+	scaleIgnored
+	constantFactor
+	gateIgnored
+	betaIgnored
+	betaClamped
+	l2normIgnored
+	surplusHeads
+	emptyDeadlock
+	gridLimit
+	stateOverflow
+	quietReturn
+	stateNarrowed
+	storeTruncates
+	outSqueezed
+	stateDType
+	f16AsBF16
+
+	// What an earlier call leaves behind.
+	autotuneInPlace
+	cachedOffsets
+	staleWorkspace
+
+	// Loads and stores, which both kernels share.
+	zeroOutput
+	columnTail
+	stalePadding
+	keyTail
+	valueBlock
+	betaRing
+	lengthWraps
+	headsTiled
+	ratioShift
+	oneHeadOff
+	l2normNoEpsilon
+	stateTransposed
+	stateStride
+	prefillForgets
+	sequenceLeak
+	headLeak
+	stateWrittenTransposed
+	emptyStateLost
+	staleElement
+
+	// Recurrent only.
+	gateLinear
+	resetNaN
+	unmaskedGates
+	readBeforeWrite
+	wideValues
+
+	// Chunked only.
+	droppedTail
+	packedTail
+	singleTokenTail
+	tileOverread
+	race
+	gateOverflow
+	paddingOverflow
+	decayClamped
+	decayWrongAxis
+	gateSumF16
+	localTermTwice
+	futureLeak
+	coarseW
+	undeclaredTF32
+	inverseSquaring
+	inverseTruncated
+	inverseRounded
+	inverseBlocks
 )
+
+// leak is what a mask lets through when it is a finite penalty, exp(−7), rather than zero.
+const leak = 9.1e-4

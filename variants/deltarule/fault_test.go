@@ -11,33 +11,33 @@ import (
 func TestFaultBoundaries(t *testing.T) {
 	for _, c := range []struct {
 		name         string
-		fault        Fault
+		fault        fault
 		chunkedOnly  bool
 		pass, fail   []problem
 		stateIsRight bool
 		outIsRight   bool
 	}{
-		{name: "zero output", fault: ZeroOutput, stateIsRight: true,
+		{name: "zero output", fault: zeroOutput, stateIsRight: true,
 			fail: []problem{{}}},
-		{name: "dropped tail", fault: DroppedTail, chunkedOnly: true, outIsRight: true,
+		{name: "dropped tail", fault: droppedTail, chunkedOnly: true, outIsRight: true,
 			pass: []problem{{}, {lens: []int{63}}, {lens: []int{64}}, {lens: []int{128}}, {lens: []int{64, 1, 0}}},
 			fail: []problem{{lens: []int{65}}, {lens: []int{127}}, {lens: []int{129}}}},
-		{name: "stale padding", fault: StalePadding,
+		{name: "stale padding", fault: stalePadding,
 			pass: []problem{{dk: 79}, {dk: 80}, {dk: 96}, {dk: 97}},
 			fail: []problem{{dk: 81}, {dk: 95}}},
-		{name: "state transposed", fault: StateTransposed,
+		{name: "state transposed", fault: stateTransposed,
 			pass: []problem{{}, {dk: 2}, {dv: 2}, {dk: 2, dv: 3}, {dk: 2, dv: 2, without: "initial_state"}},
 			fail: []problem{{dk: 2, dv: 2}, {dk: 70, dv: 70}}},
-		{name: "heads tiled", fault: HeadsTiled,
+		{name: "heads tiled", fault: headsTiled,
 			pass: []problem{{hqk: 1, hv: 4}, {hqk: 2, hv: 2}},
 			fail: []problem{{hqk: 2, hv: 4}}},
-		{name: "scale ignored", fault: ScaleIgnored, stateIsRight: true,
+		{name: "scale ignored", fault: scaleIgnored, stateIsRight: true,
 			pass: []problem{{scale: 1}},
 			fail: []problem{{scale: 0.5}}},
-		{name: "gate overflow", fault: GateOverflow, chunkedOnly: true,
+		{name: "gate overflow", fault: gateOverflow, chunkedOnly: true,
 			pass: []problem{{lens: []int{65}, without: "g", gk: -100}},
 			fail: []problem{{g: -88.73}, {lens: []int{64}, g: -1.39}}},
-		{name: "column tail", fault: ColumnTail, stateIsRight: true,
+		{name: "column tail", fault: columnTail, stateIsRight: true,
 			pass: []problem{{dv: 8}, {dv: 16}},
 			fail: []problem{{dv: 1}, {dv: 7}, {dv: 9}}},
 	} {
@@ -57,9 +57,9 @@ func TestFaultBoundaries(t *testing.T) {
 				}
 			}
 		}
-		t.Run(c.name+"/chunked", func(t *testing.T) { check(t, Chunked{Fault: c.fault}.Target(), Chunked{}.Target()) })
+		t.Run(c.name+"/chunked", func(t *testing.T) { check(t, Chunked{fault: c.fault}.Target(), Chunked{}.Target()) })
 		if !c.chunkedOnly {
-			t.Run(c.name+"/recurrent", func(t *testing.T) { check(t, Recurrent{Fault: c.fault}.Target(), Recurrent{}.Target()) })
+			t.Run(c.name+"/recurrent", func(t *testing.T) { check(t, Recurrent{fault: c.fault}.Target(), Recurrent{}.Target()) })
 		}
 	}
 }
@@ -67,7 +67,7 @@ func TestFaultBoundaries(t *testing.T) {
 // Factored decay rounds differently, so short of overflow it is close to the
 // sound kernel rather than identical.
 func TestGateOverflowIsAccurateUntilItOverflows(t *testing.T) {
-	faulty, sound := Chunked{Fault: GateOverflow}.Target(), Chunked{}.Target()
+	faulty, sound := Chunked{fault: gateOverflow}.Target(), Chunked{}.Target()
 	for _, p := range []problem{{g: -88.72}, {lens: []int{200}, g: -1.38}} {
 		if d := distance(run(t, faulty, p.call()), run(t, sound, p.call())); !(d < 1e-5) {
 			t.Errorf("%+v: relative error %g", p, d)

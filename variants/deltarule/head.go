@@ -1,11 +1,13 @@
 // Package deltarule holds Go kernels of the gated delta rule. They compute in
 // float32 and narrow values where device kernels do, so their errors are those
-// of real kernels. They share no arithmetic with the oracle, and are safe for
-// concurrent calls.
+// of real kernels. They share no arithmetic with the oracle. A target may be
+// opened many times at once.
 package deltarule
 
 import (
 	"math"
+	"math/bits"
+	"slices"
 
 	"github.com/opdiff/opdiff/op/deltarule"
 )
@@ -14,20 +16,23 @@ import (
 // gives to a core. It does all of a kernel's loads and stores, with tokens
 // counted from the start of the sequence.
 type head struct {
-	in    *deltarule.Inputs
-	out   []float32
-	fault Fault
-	round rounding
-	scale float32
+	launch
+	out, finalState []float32
+	round           rounding
+	scale           float32
 
-	start, length      int // the sequence's tokens
+	seq, start, length int // the sequence and its tokens
 	valueHead, keyHead int
 	state              tile // [Dv, keyWidth]
 }
 
 // keyWidth returns the lanes that hold a q or k row. Large head sizes share
 // one tiling per bucket of 16, and are padded up to it.
-func keyWidth(dk int) int {
+func (l launch) keyWidth() int {
+	dk := l.in.Dk
+	if l.fault == unmaskedGates {
+		return 1 << bits.Len(uint(dk-1))
+	}
 	if dk <= 64 {
 		return dk
 	}
@@ -35,56 +40,35 @@ func keyWidth(dk int) int {
 }
 
 // forEachHead has advance take each head from its initial to its final state.
-func forEachHead(in *deltarule.Inputs, round rounding, fault Fault, advance func(*head)) (out, finalState []float32) {
-	stateSize := in.Dv * in.Dk
-	out = make([]float32, in.Tokens*in.Hv*in.Dv)
-	finalState = make([]float32, len(in.SeqLens)*in.Hv*stateSize)
-	h := &head{in: in, out: out, fault: fault, round: round, scale: in.Scale, state: newTile(in.Dv, keyWidth(in.Dk))}
-	if fault == ScaleIgnored {
-		h.scale = 1
-	}
-	for seq, length := range in.SeqLens {
-		h.length = length
-		for valueHead := range in.Hv {
-			offset := (seq*in.Hv + valueHead) * stateSize
+func (l launch) forEachHead(round rounding, advance func(*head)) (out, finalState []float32) {
+	h := &head{launch: l, round: round, state: newTile(l.in.Dv, l.keyWidth())}
+	h.out, h.finalState = newOutputs(l.in)
+	for seq, length := range l.in.SeqLens {
+		h.seq, h.length = seq, length
+		if l.fault == lengthWraps {
+			h.length = int(uint8(length))
+		}
+		for valueHead := range l.in.Hv {
 			h.selectHead(valueHead)
-			h.loadState(offset)
+			h.loadState()
 			advance(h)
-			h.storeState(finalState[offset:])
+			h.storeState()
 		}
 		h.start += length
 	}
-	return out, finalState
+	return h.out, h.finalState
 }
 
 func (h *head) selectHead(valueHead int) {
-	h.valueHead, h.keyHead = valueHead, h.in.KeyHead(valueHead)
-	if h.fault == HeadsTiled {
+	h.valueHead, h.keyHead, h.scale = valueHead, h.in.KeyHead(valueHead), h.in.Scale
+	switch {
+	case h.fault == headsTiled:
 		h.keyHead = valueHead % h.in.Hqk
-	}
-}
-
-func (h *head) loadState(offset int) {
-	clear(h.state.data)
-	if h.in.InitialState == nil {
-		return
-	}
-	src, dk, dv := h.in.InitialState[offset:], h.in.Dk, h.in.Dv
-	if keyMajor := h.fault == StateTransposed && h.in.StateShape()[2] == dk; keyMajor {
-		for i := range dk * dv {
-			h.state.row(i % dv)[i/dv] = src[i]
-		}
-		return
-	}
-	for r := range dv {
-		copy(h.state.row(r), src[r*dk:][:dk])
-	}
-}
-
-func (h *head) storeState(dst []float32) {
-	dk := h.in.Dk
-	for r := range h.in.Dv {
-		copy(dst[r*dk:][:dk], h.state.row(r))
+	case h.fault == ratioShift:
+		shift := bits.Len(uint(h.in.Hv/h.in.Hqk)) - 1
+		h.keyHead = min(valueHead>>shift, h.in.Hqk-1)
+	case h.fault == oneHeadOff && valueHead == 16:
+		h.scale *= 1.03
 	}
 }
 
@@ -98,23 +82,42 @@ func (h *head) loadPadded(dst, src []float32) {
 	row, padding := dst[:h.in.Dk], dst[h.in.Dk:]
 	copy(row, src)
 	if h.in.L2Norm {
-		norm := float32(math.Sqrt(float64(dot(row, row) + deltarule.L2NormEpsilon)))
+		epsilon := float32(deltarule.L2NormEpsilon)
+		if h.fault == l2normNoEpsilon {
+			epsilon = 0
+		}
+		norm := float32(math.Sqrt(float64(dot(row, row) + epsilon)))
 		scale(row, 1/norm, row)
 	}
 	h.round.store(row)
-	if forgotten := h.fault == StalePadding && len(dst) == 96; !forgotten {
+	if forgotten := h.fault == stalePadding && len(dst) == 96; !forgotten {
 		clear(padding)
+	}
+	if h.fault == keyTail {
+		clear(row[min(128, len(row)):])
 	}
 }
 
 // index returns token t's place in a tensor that begins [Tokens, Hv].
 func (h *head) index(t int) int { return (h.start+t)*h.in.Hv + h.valueHead }
 
-func (h *head) value(t int) []float32 { return h.in.Value[h.index(t)*h.in.Dv:][:h.in.Dv] }
+func (h *head) value(t int) []float32 {
+	row := h.in.Value[h.index(t)*h.in.Dv:][:h.in.Dv]
+	if h.fault == valueBlock {
+		const block = 64
+		row = slices.Clone(row)
+		copy(row[len(row)/block*block:], row)
+	}
+	return row
+}
 
 func (h *head) beta(t int) float32 {
 	if h.in.Beta == nil {
 		return 1
+	}
+	if h.fault == betaRing {
+		const ring = 512
+		return h.in.Beta[h.start*h.in.Hv+(t*h.in.Hv+h.valueHead)%ring]
 	}
 	return h.in.Beta[h.index(t)]
 }
@@ -135,14 +138,24 @@ func (h *head) loadChannelDecay(dst []float32, g float32, t int) {
 		dst[c] = exp(g + gk)
 	}
 	fill(dst[dk:], 1)
+	if h.fault == unmaskedGates {
+		// The surplus lanes decay a state of zeros, so the next row's gates do
+		// no harm. What follows the tensor is large.
+		padding := dst[dk:]
+		fill(padding, 1e30)
+		copy(padding, h.in.GK[(h.index(t)+1)*dk:])
+		for c, gk := range padding {
+			padding[c] = exp(g + gk)
+		}
+	}
 }
 
 func (h *head) storeOutput(t int, row []float32) {
 	const vectorLanes = 8
 	switch h.fault {
-	case ZeroOutput:
+	case zeroOutput:
 		return
-	case ColumnTail:
+	case columnTail:
 		row = row[:len(row)/vectorLanes*vectorLanes]
 	}
 	copy(h.out[h.index(t)*h.in.Dv:], row)

@@ -15,11 +15,11 @@ import (
 
 func TestRecurrentWorkedExample(t *testing.T) {
 	// S decays to [2 1] and predicts 2, so it gains 0.5·(6−2)·[1 0].
-	out, state := Recurrent{}.run(&deltarule.Inputs{
+	out, state := Recurrent{}.run(launch{in: &deltarule.Inputs{
 		SeqLens: []int{1}, Tokens: 1, Hqk: 1, Hv: 1, Dk: 2, Dv: 1, Scale: 0.5, DType: tensor.F32,
 		Query: []float32{1, 2}, Key: []float32{1, 0}, Value: []float32{6}, Beta: []float32{0.5},
 		G: []float32{-math.Ln2}, GK: []float32{0, -math.Ln2}, InitialState: []float32{4, 4},
-	})
+	}})
 	got, want := result{out, state}, result{[]float32{3}, []float32{4, 1}}
 	if !(distance(got, want) < 1e-6) {
 		t.Errorf("got %v, want %v", got, want)

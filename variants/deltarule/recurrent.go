@@ -1,6 +1,8 @@
 package deltarule
 
 import (
+	"math"
+
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/oracle"
@@ -19,32 +21,43 @@ type Recurrent struct {
 	// NarrowState rounds the state to Precision after every token.
 	NarrowState bool
 
-	Fault Fault
+	order order
+	fault fault
 }
 
 // Target returns the kernel with its declaration.
 func (r Recurrent) Target() op.Target {
-	return deltarule.Target(op.Capabilities{
+	features := deltarule.Features()
+	if r.fault == gateIgnored || r.fault == gateLinear {
+		// With a second gate, the mistake would have two readings.
+		features = featuresWithout(deltarule.GK)
+	}
+	return &program{kernel: r.run, order: r.order, fault: r.fault, caps: op.Capabilities{
 		Name:           r.Name,
 		DTypes:         r.DTypes,
 		StateF32:       r.StateF32,
 		Precision:      r.Precision,
 		RoundsPerToken: r.NarrowState,
-		Features:       deltarule.Features(),
-	}, r.run)
+		Features:       features,
+	}}
 }
 
-func (r Recurrent) run(in *deltarule.Inputs) (out, finalState []float32) {
-	width := keyWidth(in.Dk)
+func (r Recurrent) run(l launch) (out, finalState []float32) {
+	in, width := l.in, l.keyWidth()
 	s := step{
 		query: newTile(1, width).data,
 		key:   newTile(1, width).data,
 		decay: make([]float32, width),
 		row:   make([]float32, in.Dv),
 	}
-	return forEachHead(in, newRounding(r.Precision, in.DType), r.Fault, func(h *head) {
+	return l.forEachHead(newRounding(r.Precision, in.DType), func(h *head) {
 		for t := range h.length {
 			s.load(h, t)
+			if h.fault == readBeforeWrite {
+				s.writeOutput(h, t)
+				s.updateState(h, t)
+				continue
+			}
 			s.updateState(h, t)
 			if r.NarrowState {
 				h.round.operand(h.state.data)
@@ -67,8 +80,22 @@ func (s *step) load(h *head, t int) {
 	if h.hasChannelGates() {
 		h.loadChannelDecay(s.decay, h.g(t), t)
 	} else {
-		fill(s.decay, exp(h.g(t)))
+		fill(s.decay, h.decay(t))
 	}
+}
+
+// decay returns exp(g).
+func (h *head) decay(t int) float32 {
+	g := h.g(t)
+	switch {
+	case h.fault == gateLinear && h.in.G != nil:
+		return g
+	case h.fault == resetNaN:
+		// Splitting off the whole part leaves −Inf + Inf of an infinite gate.
+		whole := float32(math.Ceil(float64(g)))
+		return exp(whole) * exp(g-whole)
+	}
+	return exp(g)
 }
 
 // updateState decays S, then adds beta·(v − S·k)·kᵀ.
@@ -78,6 +105,9 @@ func (s *step) updateState(h *head, t int) {
 		multiply(h.state.row(r), s.decay)
 	}
 	h.state.dotRows(corrected, s.key)
+	if h.fault == wideValues {
+		clear(corrected[min(h.in.Dk, h.in.Dv):])
+	}
 	for r, v := range h.value(t) {
 		corrected[r] = beta * (v - corrected[r])
 	}

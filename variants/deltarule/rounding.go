@@ -31,8 +31,14 @@ func (r rounding) operand(xs []float32) {
 		return
 	}
 	// Tensor cores ignore the low 13 bits of a float32 rather than round them.
+	truncate(xs, 13)
+}
+
+// truncate clears the low bits of each value, which rounds towards zero.
+func truncate(xs []float32, bits uint) {
+	mask := uint32(1)<<bits - 1
 	for i, x := range xs {
-		xs[i] = math.Float32frombits(math.Float32bits(x) &^ 0x1fff)
+		xs[i] = math.Float32frombits(math.Float32bits(x) &^ mask)
 	}
 }
 

@@ -1,0 +1,271 @@
+package variants_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/operators"
+	"github.com/opdiff/opdiff/properties"
+	"github.com/opdiff/opdiff/tensor"
+	"github.com/opdiff/opdiff/variants"
+)
+
+// A trigger is the truth about a faulty variant, against which the engine's findings are held.
+type trigger struct {
+	rule string // fires in the domain syntax, "always", or "" if the syntax cannot say it
+	// fires reports whether a sequence of this length, in this shape, fails the
+	// call. It is nil if values, position, chance or earlier calls have a say.
+	fires   func(s sizes) bool
+	minimal string // the smallest failing shape, or "" if there are several
+	hint    string // the known mistake that is the whole fault, if any
+}
+
+type sizes struct{ len, seqs, tokens, hqk, hv, ratio, dk, dv, n int }
+
+const ones = "len=1 hqk=1 hv=1 dk=1 dv=1"
+
+func always(sizes) bool { return true }
+
+var triggers = map[string]trigger{
+	"add-dropped-tail":         {"n>=129,n%128!=0", func(s sizes) bool { return s.n >= 129 && s.n%128 != 0 }, "n=129", "unwritten"},
+	"dropped-tail":             {"len>=65,len%64!=0", func(s sizes) bool { return s.len >= 65 && s.len%64 != 0 }, "len=65 hqk=1 hv=1 dk=1 dv=1", ""},
+	"packed-tail":              {"len>=65,len%64!=0,seqs>=2", func(s sizes) bool { return s.len >= 65 && s.len%64 != 0 && s.seqs >= 2 }, "", ""},
+	"single-token-tail":        {"len>=65,len%64==1", func(s sizes) bool { return s.len >= 65 && s.len%64 == 1 }, "len=65 hqk=1 hv=1 dk=1 dv=1", ""},
+	"local-term-twice":         {"len>=64", func(s sizes) bool { return s.len >= 64 }, "len=64 hqk=1 hv=1 dk=1 dv=1", ""},
+	"inverse-blocks":           {"len>=17,len<=32", func(s sizes) bool { return s.len >= 17 && s.len <= 32 }, "len=17 hqk=1 hv=1 dk=1 dv=1", ""},
+	"decay-wrong-axis":         {"len>=2", func(s sizes) bool { return s.len >= 2 }, "len=2 hqk=1 hv=1 dk=1 dv=1", ""},
+	"tile-overread":            {minimal: ones},
+	"length-wraps":             {"len>=256", func(s sizes) bool { return s.len >= 256 }, "len=256 hqk=1 hv=1 dk=1 dv=1", ""},
+	"beta-ring":                {"len*hv>512", func(s sizes) bool { return s.len*s.hv > 512 }, "", ""},
+	"stale-padding":            {"dk>=81,dk<=95", func(s sizes) bool { return s.dk >= 81 && s.dk <= 95 }, "len=1 hqk=1 hv=1 dk=81 dv=1", ""},
+	"key-tail":                 {"dk>=129", func(s sizes) bool { return s.dk >= 129 }, "len=1 hqk=1 hv=1 dk=129 dv=1", ""},
+	"column-tail":              {"dv%8!=0", func(s sizes) bool { return s.dv%8 != 0 }, ones, "unwritten"},
+	"value-block":              {"dv>=65,dv%64!=0", func(s sizes) bool { return s.dv >= 65 && s.dv%64 != 0 }, "len=1 hqk=1 hv=1 dk=1 dv=65", ""},
+	"wide-values":              {"dv>dk", func(s sizes) bool { return s.dv > s.dk }, "len=1 hqk=1 hv=1 dk=1 dv=2", ""},
+	"state-transposed":         {"dk>=2,dk==dv", func(s sizes) bool { return s.dk >= 2 && s.dk == s.dv }, "len=1 hqk=1 hv=1 dk=2 dv=2", "state-transposed"},
+	"state-written-transposed": {"dk>=2,dv>=2", func(s sizes) bool { return s.dk >= 2 && s.dv >= 2 }, "len=1 hqk=1 hv=1 dk=2 dv=2", "state-transposed"},
+	"state-stride":             {"dv>=2,dk!=dv", func(s sizes) bool { return s.dv >= 2 && s.dk != s.dv }, "len=1 hqk=1 hv=1 dk=1 dv=2", ""},
+	"heads-tiled":              {"hqk>=2,ratio>=2", func(s sizes) bool { return s.hqk >= 2 && s.ratio >= 2 }, "len=1 hqk=2 hv=4 dk=1 dv=1", "heads-tiled"},
+	"ratio-shift":              {"", func(s sizes) bool { return s.hqk >= 2 && s.ratio&(s.ratio-1) != 0 }, "len=1 hqk=2 hv=6 dk=1 dv=1", ""},
+	"empty-state-lost":         {"len==0", func(s sizes) bool { return s.len == 0 }, "", "unwritten"},
+
+	"zero-output":           {"always", always, ones, "unwritten"},
+	"read-before-write":     {"always", always, ones, ""},
+	"scale-ignored":         {"always", always, ones, "scale-ignored"},
+	"gate-ignored":          {"always", always, ones, "gate-ignored"},
+	"gate-linear":           {"always", always, ones, "gate-linear"},
+	"beta-ignored":          {"always", always, ones, "beta-ignored"},
+	"l2norm-ignored":        {"always", always, ones, "l2norm-ignored"},
+	"initial-state-ignored": {"len>=2", func(s sizes) bool { return s.len >= 2 }, "len=2 hqk=1 hv=1 dk=1 dv=1", "initial-state-ignored"},
+	"unmasked-gates":        {"", func(s sizes) bool { return s.dk&(s.dk-1) != 0 }, "len=1 hqk=1 hv=1 dk=3 dv=1", ""},
+	"f16-as-bf16":           {"always", always, ones, ""},
+
+	"gate-overflow":         {minimal: ones},
+	"padding-overflow":      {minimal: ones},
+	"decay-clamped":         {minimal: "len=2 hqk=1 hv=1 dk=1 dv=1"},
+	"reset-nan":             {minimal: ones},
+	"beta-clamped":          {minimal: ones},
+	"l2norm-no-epsilon":     {minimal: ones},
+	"inverse-squaring":      {},
+	"inverse-squaring-bf16": {},
+	"inverse-squaring-f32":  {},
+	"inverse-truncated":     {minimal: "len=9 hqk=1 hv=1 dk=1 dv=1"},
+
+	"stale-element":   {"dk*dv>=4096", func(s sizes) bool { return s.dk*s.dv >= 4096 }, "", ""},
+	"one-head-off":    {"hv>=17", func(s sizes) bool { return s.hv >= 17 }, "len=1 hqk=1 hv=17 dk=1 dv=1", ""},
+	"future-leak":     {"len>=2", func(s sizes) bool { return s.len >= 2 }, "len=2 hqk=1 hv=1 dk=1 dv=1", ""},
+	"sequence-leak":   {"seqs>=2", func(s sizes) bool { return s.seqs >= 2 }, "", ""},
+	"head-leak":       {"ratio>=2", func(s sizes) bool { return s.ratio >= 2 }, "len=1 hqk=1 hv=2 dk=1 dv=1", ""},
+	"coarse-w":        {minimal: ones, hint: "coarser-arithmetic"},
+	"undeclared-tf32": {minimal: ones, hint: "coarser-arithmetic"},
+	"state-narrowed":  {minimal: ones, hint: "coarser-arithmetic"},
+	"store-truncates": {minimal: ones},
+	// These stand out from f16's own noise only over many rows, or with particular values.
+	"constant-factor": {hint: "constant-factor"},
+	"inverse-rounded": {hint: "coarser-arithmetic"},
+	"gate-sum-f16":    {},
+
+	"surplus-heads":  {"hv>=9,hv%8!=0", func(s sizes) bool { return s.hv >= 9 && s.hv%8 != 0 }, "len=1 hqk=1 hv=9 dk=1 dv=1", ""},
+	"empty-deadlock": {"len==0", func(s sizes) bool { return s.len == 0 }, "", ""},
+	"grid-limit":     {"seqs*hv>65535", func(s sizes) bool { return s.seqs*s.hv > 65535 }, "", ""},
+	"state-overflow": {"dk*dv>16384", func(s sizes) bool { return s.dk*s.dv > 16384 }, "", ""},
+	"quiet-return":   {"seqs>=33", func(s sizes) bool { return s.seqs >= 33 }, "", "unwritten"},
+	"out-squeezed":   {"tokens==1", func(s sizes) bool { return s.tokens == 1 }, ones, ""},
+	"state-dtype":    {"always", always, ones, ""},
+
+	"autotune-in-place": {minimal: ones},
+	"cached-offsets":    {},
+	"stale-workspace":   {},
+	"race":              {minimal: "len=65 hqk=1 hv=4 dk=1 dv=1"},
+}
+
+// A probe is a shape on or beside some fault's boundary.
+type probe struct {
+	lens               []int
+	hqk, hv, dk, dv, n int
+}
+
+func probesFor(name string) (all []probe) {
+	if name == "add-dropped-tail" {
+		for _, n := range []int{1, 127, 128, 129, 255, 256, 257} {
+			all = append(all, probe{lens: []int{0}, n: n})
+		}
+		return all
+	}
+	for _, n := range []int{1, 2, 16, 17, 32, 33, 63, 64, 65, 66, 128, 129, 255, 256, 512, 513} {
+		all = append(all, probe{[]int{n}, 1, 1, 1, 1, 0})
+	}
+	for _, lens := range [][]int{{1, 1}, {0, 1}, {2, 0}, {64, 128}, {3, 65}, {70, 20}, slices.Repeat([]int{1}, 32), slices.Repeat([]int{1}, 33)} {
+		all = append(all, probe{lens, 1, 1, 4, 8, 0})
+	}
+	for _, h := range [][3]int{{1, 1, 2}, {1, 1, 3}, {1, 2, 2}, {1, 2, 4}, {1, 2, 6}, {1, 8, 8}, {1, 1, 9}, {32, 4, 16}, {33, 4, 16}, {1, 1, 17}} {
+		all = append(all, probe{h[:1], h[1], h[2], 1, 1, 0})
+	}
+	for _, d := range [][2]int{{1, 2}, {2, 1}, {2, 2}, {3, 1}, {3, 2}, {80, 8}, {81, 1}, {95, 1}, {96, 1}, {129, 1}, {1, 65}, {63, 65}, {64, 64}, {128, 128}, {128, 129}} {
+		all = append(all, probe{[]int{1}, 1, 1, d[0], d[1], 0})
+	}
+	if name == "grid-limit" {
+		all = append(all, probe{slices.Repeat([]int{1}, 255), 1, 257, 1, 1, 0}, probe{slices.Repeat([]int{1}, 256), 1, 256, 1, 1, 0})
+	}
+	return all
+}
+
+func (p probe) sizes(length int) sizes {
+	s := sizes{len: length, seqs: len(p.lens), hqk: p.hqk, hv: p.hv, ratio: p.hv / max(p.hqk, 1), dk: p.dk, dv: p.dv, n: p.n}
+	for _, n := range p.lens {
+		s.tokens += n
+	}
+	return s
+}
+
+// call returns values that are all well away from zero, with the option that the variant needs.
+func (p probe) call(caps op.Capabilities, seed uint64) op.Call {
+	rng, dtype := rand.New(rand.NewPCG(seed, 0)), caps.Activations()[0]
+	draw := func(dtype tensor.DType, limit float64, signed bool, shape ...int) tensor.Tensor {
+		values := make([]float64, tensor.Tensor{Shape: shape}.Len())
+		for i := range values {
+			if values[i] = limit * (1 - rng.Float64()/2); signed && rng.IntN(2) == 0 {
+				values[i] = -values[i]
+			}
+		}
+		return tensor.Of(dtype, shape, values)
+	}
+	if p.n > 0 {
+		return op.Call{Tensors: map[string]tensor.Tensor{"x": draw(dtype, 1, false, p.n), "y": draw(dtype, 1, false, p.n)}}
+	}
+	tokens, unit := p.sizes(0).tokens, 1/math.Sqrt(float64(p.dk))
+	call := op.Call{Attrs: map[string]string{"scale": "0.5"}, StateDType: caps.StateDType(dtype), Tensors: map[string]tensor.Tensor{
+		"query":              draw(dtype, unit, true, tokens, p.hqk, p.dk),
+		"key":                draw(dtype, unit, true, tokens, p.hqk, p.dk),
+		"value":              draw(dtype, 4, true, tokens, p.hv, p.dv),
+		"beta":               draw(dtype, 0.9, false, tokens, p.hv),
+		"g":                  draw(tensor.F32, -0.1, false, tokens, p.hv),
+		"initial_state":      draw(caps.StateDType(dtype), 1, true, len(p.lens), p.hv, p.dv, p.dk),
+		"actual_seq_lengths": tensor.Of(tensor.I32, []int{len(p.lens)}, p.lens),
+	}}
+	switch caps.Name {
+	case "l2norm-ignored":
+		call.Attrs["l2norm"] = "1"
+	case "unmasked-gates":
+		call.Tensors["gk"] = draw(tensor.F32, -0.1, false, tokens, p.hv, p.dk)
+	case "state-dtype":
+		delete(call.Tensors, "initial_state")
+	}
+	return call
+}
+
+// fails reports whether any of a few sets of values fails the variant.
+func (p probe) fails(t *testing.T, v variants.Variant) bool {
+	all := operators.All()
+	operator := all[slices.IndexFunc(all, func(o *op.Operator) bool { return o.Name == v.Op })]
+	for seed := range uint64(3) {
+		kernel, caps, err := v.Target.Open(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		call := p.call(caps, seed)
+		want, err := operator.Oracle(call, caps.Arithmetic())
+		if err != nil {
+			t.Fatal(err)
+		}
+		reply, err := kernel.Run(t.Context(), call)
+		if err != nil || properties.Judge(want, reply, properties.Limits{}).Violation != nil {
+			return true
+		}
+	}
+	return false
+}
+
+var conditionSyntax = regexp.MustCompile(`^(.+?)(==|!=|<=|>=|<|>)(.+)$`)
+
+// satisfy reads a rule without the engine's parser, which the table is there to test.
+func (s sizes) satisfy(rule string) bool {
+	axes := map[string]int{"len": s.len, "seqs": s.seqs, "tokens": s.tokens, "hqk": s.hqk, "hv": s.hv, "ratio": s.ratio, "dk": s.dk, "dv": s.dv, "n": s.n}
+	value := func(term string) int {
+		factors, modulus, _ := strings.Cut(term, "%")
+		product := 1
+		for factor := range strings.SplitSeq(factors, "*") {
+			number, _ := strconv.Atoi(factor)
+			product *= number + axes[factor]
+		}
+		if m, err := strconv.Atoi(modulus); err == nil {
+			return product % m
+		}
+		return product
+	}
+	return rule == "always" || !slices.ContainsFunc(strings.Split(rule, ","), func(condition string) bool {
+		parts := conditionSyntax.FindStringSubmatch(condition)
+		a, b := value(parts[1]), value(parts[3])
+		return !map[string]bool{"==": a == b, "!=": a != b, "<=": a <= b, ">=": a >= b, "<": a < b, ">": a > b}[parts[2]]
+	})
+}
+
+func TestTriggersAreTrue(t *testing.T) {
+	faulty := slices.DeleteFunc(variants.All(), func(v variants.Variant) bool { return v.Sound || v.Build != nil })
+	if len(faulty) != len(triggers) {
+		t.Errorf("%d triggers for %d faulty variants", len(triggers), len(faulty))
+	}
+	for _, v := range faulty {
+		trigger, listed := triggers[v.Name]
+		if !listed {
+			t.Errorf("%s has no trigger", v.Name)
+		}
+		if trigger.fires == nil {
+			continue
+		}
+		smallest := ""
+		for _, p := range probesFor(v.Name) {
+			fires := false
+			for _, length := range p.lens {
+				s := p.sizes(length)
+				fires = fires || trigger.fires(s)
+				if trigger.rule != "" && s.satisfy(trigger.rule) != trigger.fires(s) {
+					t.Errorf("%s: rule and fires disagree at %+v", v.Name, s)
+				}
+			}
+			if fails := p.fails(t, v); fails != fires {
+				t.Errorf("%s at %+v: fails is %v, but fires is %v", v.Name, p, fails, fires)
+			}
+			if fires && p.String() == trigger.minimal {
+				smallest = p.String()
+			}
+		}
+		if smallest != trigger.minimal {
+			t.Errorf("%s: no failing probe is %s", v.Name, trigger.minimal)
+		}
+	}
+}
+
+func (p probe) String() string {
+	if p.n > 0 {
+		return fmt.Sprint("n=", p.n)
+	}
+	return fmt.Sprintf("len=%s hqk=%d hv=%d dk=%d dv=%d", strings.Trim(fmt.Sprint(p.lens), "[]"), p.hqk, p.hv, p.dk, p.dv)
+}
