@@ -13,7 +13,7 @@ build:
 test:
 	OPDIFF_PYTHON=$(PYTHON) go test ./...
 	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then \
-		$(PYTHON) -m unittest discover -s python -p test_adapter.py; \
+		cd python && $(PYTHON) -m unittest test_adapter test_adapter_guards; \
 	else \
 		echo "SKIPPED the Python adapter's tests: $(PYTHON) has no NumPy (set PYTHON to one that has)"; \
 		test -z "$$CI"; \

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"time"
 
@@ -12,6 +16,7 @@ import (
 	"github.com/opdiff/opdiff/internal/atomicfile"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/report"
+	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/variants/external"
 )
 
@@ -20,6 +25,7 @@ type runFlags struct {
 	config       campaign.Config
 	startTimeout time.Duration
 	jsonFile     string
+	rule, reset  string
 	model        modelFlags
 	set          *pflag.FlagSet
 }
@@ -35,6 +41,8 @@ func (f *runFlags) register(set *pflag.FlagSet) {
 	set.DurationVar(&f.startTimeout, "start-timeout", external.DefaultStartTimeout, "longest wait for a kernel to start")
 	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")
 	set.Float64Var(&f.config.Limits.MaxNRMSE, "max-nrmse", 0, "also fail a well-conditioned output whose NRMSE is higher")
+	set.StringVar(&f.rule, "rule", "opdiff", "judge by a peer's rule instead: upstream, fla, torch or cann")
+	set.StringVar(&f.reset, "reset", "", "a shell `COMMAND` that cleans the device, run before a dead kernel is restarted")
 	f.model.register(set)
 }
 
@@ -49,12 +57,33 @@ func (f *runFlags) validate() (err error) {
 	if err != nil {
 		return err
 	}
+	if f.rule != "" && f.rule != "opdiff" {
+		if f.config.Peer, err = properties.FindPeer(f.rule); err != nil {
+			return err
+		}
+	}
+	if f.reset != "" {
+		f.config.Reset = f.runReset
+	}
 	return f.config.Limits.Validate()
+}
+
+func (f *runFlags) runReset(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, f.startTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, "sh", "-c", f.reset)
+	command.WaitDelay = time.Second // it may leave a daemon that holds its output open
+	output, err := command.CombinedOutput()
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		const mostShown = 300
+		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(output[max(0, len(output)-mostShown):]))
+	}
+	return nil
 }
 
 // replayWords returns the flags that a replay needs to fail in the same way.
 func (f *runFlags) replayWords() (words []string) {
-	for _, name := range append([]string{"timeout", "start-timeout", "min-cosine", "max-nrmse"}, modelFlagNames...) {
+	for _, name := range append([]string{"timeout", "start-timeout", "min-cosine", "max-nrmse", "rule", "reset"}, modelFlagNames...) {
 		if flag := f.set.Lookup(name); flag != nil && flag.Changed {
 			words = append(words, "--"+name+"="+flag.Value.String())
 		}

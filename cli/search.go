@@ -18,6 +18,7 @@ func (f *searchFlags) register(set *pflag.FlagSet, config *campaign.Config) {
 	registerCampaign(set, &f.seed, config)
 	set.StringVar(&config.Dir, "out", "opdiff-out", "save findings in `DIR`, and run those first")
 	set.DurationVar(&config.ShrinkTime, "shrink-time", campaign.DefaultShrinkTime, "longest time to shrink one finding")
+	set.DurationVar(&config.ExplainTime, "explain-time", campaign.DefaultExplainTime, "longest time to find the rule of one finding")
 }
 
 // registerCampaign adds the flags that decide which cases are generated.

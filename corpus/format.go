@@ -27,6 +27,11 @@ type Case struct {
 	Kind    op.Kind `json:"kind,omitempty"`    // how it failed when it was saved
 	Summary string  `json:"summary,omitempty"` // the same, in words
 	Variant string  `json:"variant,omitempty"` // the built-in variant that it failed on, if it was one
+	// Failed of Runs is how often it failed, if not always. A replay repeats it accordingly.
+	Failed int `json:"failed,omitempty"`
+	Runs   int `json:"runs,omitempty"`
+	// Fresh says that the calls must be a kernel's first. Several calls always are.
+	Fresh bool `json:"fresh,omitempty"`
 
 	Calls []shapes.Case `json:"calls"`
 	// Neighbour is a call just outside the failure. A build that fails it too has another bug.
@@ -80,6 +85,9 @@ func Decode(text []byte) (Case, error) {
 	}
 	if doc.Op == "" || len(doc.Calls) == 0 {
 		return Case{}, errors.New(`a saved case needs an "op" and at least one entry in "calls"`)
+	}
+	if doc.Failed < 0 || doc.Failed > doc.Runs {
+		return Case{}, fmt.Errorf(`"failed" is %d, want from 0 to "runs", which is %d`, doc.Failed, doc.Runs)
 	}
 	return doc.Case, nil
 }

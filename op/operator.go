@@ -36,6 +36,43 @@ type Operator struct {
 
 	// Locate names the place of an output's element, given its index on each dimension.
 	Locate func(shape shapes.Shape, output string, index []int) []Coordinate
+
+	// Modest is the cost of the largest case that is cheap enough to run by the hundred.
+	Modest float64
+
+	// The rest is optional.
+
+	Features  []string // that a kernel can declare
+	Relations []Relation
+	Mistakes  []Mistake // the most telling first
+	// Maps names, per output, the coordinates that run down and across its error map.
+	Maps map[string][2]string
+	// Chunks gives the usual chunk length of a coordinate, such as 64 tokens.
+	Chunks map[string]int
+}
+
+// A Relation is a property of several calls, such as that two halves give what the whole does.
+// The oracle judges each call, so the relation holds if they all pass. Saved cases name
+// relations, so the calls that one derives from a case may never change.
+type Relation struct {
+	Name, Meaning string
+	// Steps returns the calls for a case, given its plain call, or none if the relation does not apply.
+	Steps func(c shapes.Case, call Call) []Step
+}
+
+// A Step is one call of a Relation.
+type Step struct {
+	Case shapes.Case // the plain case that is most like it, and has its shape
+	// Call makes the call from the previous step's reply. If nil, the call is Case's own.
+	Call func(previous Reply) Call
+}
+
+// A Mistake is a common way to get an operator wrong.
+type Mistake struct {
+	Name, Meaning string
+	// Undo rewrites a call and its reply so that, if the kernel made this mistake
+	// and no other, the reply is right. It reports whether the mistake can apply.
+	Undo func(call Call, reply Reply) (Call, Reply, bool)
 }
 
 // A Coordinate is one part of a place in an output, such as head 3.

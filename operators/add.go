@@ -22,6 +22,8 @@ func Add() *op.Operator {
 		Revealing: cases.Revealing,
 		Build:     cases.Build,
 		Oracle:    reference.Reference,
+		Modest:    1e5,
+		Maps:      map[string][2]string{"out": {"", "element"}},
 		Locate: func(_ shapes.Shape, _ string, index []int) []op.Coordinate {
 			return op.Place([]string{"element"}, index...)
 		},

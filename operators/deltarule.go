@@ -4,6 +4,7 @@ import (
 	"github.com/opdiff/opdiff/op"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	reference "github.com/opdiff/opdiff/oracle/deltarule"
+	checks "github.com/opdiff/opdiff/properties/deltarule"
 	"github.com/opdiff/opdiff/shapes"
 	cases "github.com/opdiff/opdiff/shapes/deltarule"
 )
@@ -20,6 +21,12 @@ func DeltaRule() *op.Operator {
 		Build:     cases.Build,
 		Oracle:    reference.Reference,
 		Locate:    locateInDeltaRule,
+		Modest:    4e6,
+		Features:  rule.Features(),
+		Relations: checks.Relations(),
+		Mistakes:  checks.Mistakes(),
+		Maps:      map[string][2]string{"out": {"head", "token"}, "final_state": {"column", "key channel"}},
+		Chunks:    map[string]int{"token": 64},
 	}
 }
 

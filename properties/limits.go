@@ -62,10 +62,7 @@ type reading struct {
 
 // readings returns the numeric checks, the most specific first.
 func (m *measurement) readings(extra Limits) []reading {
-	readings := []reading{
-		{Row, m.worstRow.score / rowLimit},
-		{Element, m.worstElement.score / elementLimit},
-	}
+	readings := m.localReadings()
 	if !m.wellConditioned() {
 		return readings
 	}
@@ -74,10 +71,21 @@ func (m *measurement) readings(extra Limits) []reading {
 		reading{Bias, math.Abs(m.lean) / want / m.pooled(biasLimit)},
 		reading{NRMSE, math.Sqrt(m.excess) / m.pooled(pooledLimit)},
 	)
-	metrics := m.metrics("")
 	if m.noise < 0x1p-20*m.size {
-		readings = append(readings, reading{NRMSE, metrics.NRMSE / halfPrecisionNRMSE})
+		readings = append(readings, reading{NRMSE, m.metrics("").NRMSE / halfPrecisionNRMSE})
 	}
+	return append(readings, m.extraReadings(extra)...)
+}
+
+func (m *measurement) localReadings() []reading {
+	return []reading{{Row, m.worstRow.score / rowLimit}, {Element, m.worstElement.score / elementLimit}}
+}
+
+func (m *measurement) extraReadings(extra Limits) (readings []reading) {
+	if !m.wellConditioned() {
+		return nil
+	}
+	metrics := m.metrics("")
 	if extra.MaxNRMSE > 0 {
 		readings = append(readings, reading{NRMSE, metrics.NRMSE / extra.MaxNRMSE})
 	}

@@ -39,6 +39,10 @@ type Violation struct {
 
 // Judge compares a reply with the oracle's result.
 func Judge(want *oracle.Result, reply op.Reply, extra Limits) Verdict {
+	return judge(want, reply, func(_ *oracle.Output, m *measurement) []reading { return m.readings(extra) })
+}
+
+func judge(want *oracle.Result, reply op.Reply, read func(*oracle.Output, *measurement) []reading) Verdict {
 	for _, output := range want.Outputs {
 		if err := reply.Expect(output.Name, output.DType, output.Shape...); err != nil {
 			return Verdict{Violation: &Violation{Kind: op.Shape, Check: Layout, Output: output.Name, Message: err.Error()}}
@@ -53,7 +57,7 @@ func Judge(want *oracle.Result, reply op.Reply, extra Limits) Verdict {
 		if want.Unjudgeable != "" {
 			continue
 		}
-		readings := m.readings(extra)
+		readings := read(output, m)
 		for _, r := range readings {
 			verdict.Usage[r.check] = max(verdict.Usage[r.check], r.usage)
 		}

@@ -36,8 +36,8 @@ func reference() *oracle.Result {
 	return result
 }
 
-// judge changes each element of the last output.
-func judge(want *oracle.Result, extra Limits, change func(i int, x float64) float64) Verdict {
+// judgeChanged changes each element of the last output.
+func judgeChanged(want *oracle.Result, extra Limits, change func(i int, x float64) float64) Verdict {
 	reply := op.Reply{Tensors: map[string]tensor.Tensor{}}
 	for _, o := range want.Outputs {
 		values := slices.Clone(o.Values)
@@ -91,19 +91,19 @@ func TestEachCheckCatchesWhatTheOthersMiss(t *testing.T) {
 		"user's cosine": {noise(2), Limits{MinCosine: 1 - 1e-8}, op.Wrong, Cosine, "too inaccurate"},
 		"loose limits":  {noise(8), Limits{MinCosine: 0.1, MaxNRMSE: 9}, op.Wrong, NRMSE, "too inaccurate"},
 	} {
-		v := judge(want, c.extra, c.change).Violation
+		v := judgeChanged(want, c.extra, c.change).Violation
 		if v == nil || v.Kind != c.kind || v.Check != c.check || v.Output != "state" || !strings.Contains(v.Message, c.message) {
 			t.Errorf("%s: got %+v", name, v)
 		}
 	}
-	if verdict := judge(want, Limits{}, noise(3)); verdict.Violation != nil || verdict.Unjudged != "" {
+	if verdict := judgeChanged(want, Limits{}, noise(3)); verdict.Violation != nil || verdict.Unjudged != "" {
 		t.Errorf("rounding noise gave %+v", verdict)
 	}
 }
 
 func TestViolationLocatesTheWorstElement(t *testing.T) {
 	want, at := reference(), 6*columns+9
-	v, x := judge(want, Limits{}, adding(1, at, at+1)).Violation, want.Outputs[1].Values[at]
+	v, x := judgeChanged(want, Limits{}, adding(1, at, at+1)).Violation, want.Outputs[1].Values[at]
 	expected := &Violation{
 		Kind: op.Wrong, Check: Row, Message: "state has wrong values", Output: "state",
 		Index: []int{1, 2, 9}, Got: x + 1, Want: x, Excess: 1 / (16 * u * rowLimit), BadRows: 1, Rows: rows,
@@ -116,7 +116,7 @@ func TestViolationLocatesTheWorstElement(t *testing.T) {
 func TestMetrics(t *testing.T) {
 	o := oracle.NewOutput("state", tensor.F32, []int{2}, 2)
 	o.Values, o.Rows[0] = []float64{3, -4}, oracle.Bound{Size: 5, Noise: 1e-6}
-	got := judge(&oracle.Result{Outputs: []oracle.Output{o}}, Limits{}, adding(4, 1, 2)).Metrics
+	got := judgeChanged(&oracle.Result{Outputs: []oracle.Output{o}}, Limits{}, adding(4, 1, 2)).Metrics
 	if diff := cmp.Diff([]Metrics{{"state", 0.6, 0.8, 3, 4, false}}, got, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
 		t.Error(diff)
 	}
@@ -125,7 +125,7 @@ func TestMetrics(t *testing.T) {
 func TestHalfPrecisionIsNeverAllowedMoreThanTheUsualNRMSE(t *testing.T) {
 	o := oracle.NewOutput("state", tensor.F32, []int{2}, 2)
 	o.Values, o.Rows[0] = []float64{3, 4}, oracle.Bound{Size: 14, Noise: 14 * u}
-	if v := judge(&oracle.Result{Outputs: []oracle.Output{o}}, Limits{}, adding(0.11, 0, 1)).Violation; v == nil || v.Check != NRMSE {
+	if v := judgeChanged(&oracle.Result{Outputs: []oracle.Output{o}}, Limits{}, adding(0.11, 0, 1)).Violation; v == nil || v.Check != NRMSE {
 		t.Errorf("an NRMSE of 0.022 gave %+v", v)
 	}
 }
@@ -135,10 +135,10 @@ func TestCancellationSuspendsOnlyTheWholeOutputChecks(t *testing.T) {
 	for r := range rows {
 		want.Outputs[1].Rows[r] = oracle.Bound{Size: 160, Noise: 160 * u}
 	}
-	if v := judge(want, Limits{MaxNRMSE: u}, noise(100)).Violation; v != nil {
+	if v := judgeChanged(want, Limits{MaxNRMSE: u}, noise(100)).Violation; v != nil {
 		t.Errorf("10 units gave %+v", v)
 	}
-	if v := judge(want, Limits{}, noise(400)).Violation; v == nil || v.Check != Row {
+	if v := judgeChanged(want, Limits{}, noise(400)).Violation; v == nil || v.Check != Row {
 		t.Errorf("40 units gave %+v", v)
 	}
 }
@@ -148,16 +148,16 @@ func TestNoPassWithoutEvidence(t *testing.T) {
 	for r := range rows {
 		swamped.Outputs[0].Rows[r] = oracle.Bound{Size: 1e4, Noise: 1e4 * u}
 	}
-	if verdict := judge(swamped, Limits{}, times(1)); !strings.Contains(verdict.Unjudged, "zeros would pass") {
+	if verdict := judgeChanged(swamped, Limits{}, times(1)); !strings.Contains(verdict.Unjudged, "zeros would pass") {
 		t.Errorf("got %+v", verdict)
 	}
-	if judge(swamped, Limits{}, times(2)).Violation == nil {
+	if judgeChanged(swamped, Limits{}, times(2)).Violation == nil {
 		t.Error("the other output must still be able to fail")
 	}
 
 	overflowing := reference()
 	overflowing.Unjudgeable = "overflow"
-	if verdict := judge(overflowing, Limits{}, times(math.Inf(1))); verdict.Violation != nil || verdict.Unjudged != "overflow" {
+	if verdict := judgeChanged(overflowing, Limits{}, times(math.Inf(1))); verdict.Violation != nil || verdict.Unjudged != "overflow" {
 		t.Errorf("got %+v", verdict)
 	}
 }

@@ -22,6 +22,9 @@ type Case struct {
 	Values     map[string]string `json:"values,omitempty"`  // the regime of each kind of value
 	Recipe     int               `json:"recipe"`
 	Seed       uint64            `json:"seed,string"`
+
+	// Relation, if set, names a relation between calls. The case then stands for the calls that it derives.
+	Relation string `json:"relation,omitempty"`
 }
 
 // Validate checks what every operator asks of a case. newestRecipe is the
@@ -53,6 +56,20 @@ func (c Case) withShape(s Shape) Case {
 func (c Case) reseeded(n int) Case {
 	c.Seed = Mix(c.Seed, uint64(n))
 	return c
+}
+
+// Without returns c with one option or regime back at its default.
+func (c Case) Without(name string) Case {
+	c.Options, c.Values = without(c.Options, name), without(c.Values, name)
+	return c
+}
+
+// Settings returns c's options and regimes together. An option that removes an input outranks that input's regime.
+func (c Case) Settings() map[string]string {
+	settings := map[string]string{}
+	maps.Copy(settings, c.Values)
+	maps.Copy(settings, c.Options)
+	return settings
 }
 
 // without returns a copy of settings that lacks name; nil if nothing is left.

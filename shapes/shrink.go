@@ -235,15 +235,8 @@ func (s *shrinking) clarify() {
 	for n := range reseeds {
 		s.prefer(s.best.reseeded(n))
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.best.Options)) {
-		simpler := s.best
-		simpler.Options = without(simpler.Options, name)
-		s.prefer(simpler)
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.best.Values)) {
-		simpler := s.best
-		simpler.Values = without(simpler.Values, name)
-		s.prefer(simpler)
+	for _, name := range slices.Sorted(maps.Keys(s.best.Settings())) {
+		s.prefer(s.best.Without(name))
 	}
 }
 

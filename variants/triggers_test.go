@@ -89,12 +89,11 @@ var triggers = map[string]trigger{
 	"store-truncates": {minimal: ones},
 	// These stand out from f16's own noise only over many rows, or with particular values.
 	"constant-factor": {hint: "constant-factor"},
-	"inverse-rounded": {hint: "coarser-arithmetic"},
 	"gate-sum-f16":    {},
 
 	"surplus-heads":  {"hv>=9,hv%8!=0", func(s sizes) bool { return s.hv >= 9 && s.hv%8 != 0 }, "len=1 hqk=1 hv=9 dk=1 dv=1", ""},
 	"empty-deadlock": {"len==0", func(s sizes) bool { return s.len == 0 }, "", ""},
-	"grid-limit":     {"seqs*hv>65535", func(s sizes) bool { return s.seqs*s.hv > 65535 }, "", ""},
+	"grid-limit":     {"seqs*hv>1023", func(s sizes) bool { return s.seqs*s.hv > 1023 }, "", ""},
 	"state-overflow": {"dk*dv>16384", func(s sizes) bool { return s.dk*s.dv > 16384 }, "", ""},
 	"quiet-return":   {"seqs>=33", func(s sizes) bool { return s.seqs >= 33 }, "", "unwritten"},
 	"out-squeezed":   {"tokens==1", func(s sizes) bool { return s.tokens == 1 }, ones, ""},
@@ -132,7 +131,7 @@ func probesFor(name string) (all []probe) {
 		all = append(all, probe{[]int{1}, 1, 1, d[0], d[1], 0})
 	}
 	if name == "grid-limit" {
-		all = append(all, probe{slices.Repeat([]int{1}, 255), 1, 257, 1, 1, 0}, probe{slices.Repeat([]int{1}, 256), 1, 256, 1, 1, 0})
+		all = append(all, probe{slices.Repeat([]int{1}, 31), 1, 33, 1, 1, 0}, probe{slices.Repeat([]int{1}, 32), 1, 32, 1, 1, 0})
 	}
 	return all
 }

@@ -23,7 +23,7 @@ func TestNamesAndSoundness(t *testing.T) {
 			f16-as-bf16 padding-overflow decay-clamped reset-nan beta-clamped l2norm-no-epsilon
 			inverse-squaring inverse-squaring-bf16 inverse-squaring-f32 inverse-truncated
 			stale-element one-head-off constant-factor future-leak sequence-leak head-leak coarse-w
-			undeclared-tf32 inverse-rounded gate-sum-f16 state-narrowed store-truncates surplus-heads
+			undeclared-tf32 gate-sum-f16 state-narrowed store-truncates surplus-heads
 			empty-deadlock grid-limit state-overflow quiet-return out-squeezed state-dtype
 			autotune-in-place cached-offsets stale-workspace race`,
 	} {

@@ -111,6 +111,7 @@ func (b *bisection) chooseCase(ctx context.Context, bad, good Build) error {
 
 	config := b.Campaign
 	config.Target, config.Variant, config.FailFast, config.Baseline = bad.Target, bad.Name, true, baseline
+	config.Brief = true
 	found, err := campaign.Check(ctx, config)
 	if err != nil {
 		return err

@@ -19,10 +19,11 @@ import (
 
 // The defaults of a Config.
 const (
-	DefaultSeed       = 1
-	DefaultCases      = 1000
-	DefaultTimeout    = time.Minute
-	DefaultShrinkTime = 5 * time.Minute
+	DefaultSeed        = 1
+	DefaultCases       = 1000
+	DefaultTimeout     = time.Minute
+	DefaultShrinkTime  = 5 * time.Minute
+	DefaultExplainTime = time.Minute
 )
 
 // A Config describes a run.
@@ -30,15 +31,21 @@ type Config struct {
 	Operators []*op.Operator
 	Target    op.Target
 	Limits    properties.Limits
-	Timeout   time.Duration // for one call
+	Peer      *properties.Peer            // judges in place of the verdict, if set
+	Timeout   time.Duration               // for one call
+	Reset     func(context.Context) error // cleans the device before a dead kernel is started again; may be nil
 
 	// The search ends after Cases cases or after Time, whichever is set and comes first.
-	Seed       uint64
-	Cases      int
-	Time       time.Duration
-	Where      string
-	FailFast   bool
-	ShrinkTime time.Duration // for one finding
+	Seed     uint64
+	Cases    int
+	Time     time.Duration
+	Where    string
+	FailFast bool
+
+	ShrinkTime, ExplainTime time.Duration // for one finding
+	Brief                   bool          // findings are shrunk, but not explained
+	// Survey, if set, takes the place of findings: it sees every case, and says whether to go on.
+	Survey func(Observation) bool
 
 	// Baseline, if set, is another build. A failure counts only on a case that it passes.
 	Baseline *Runner
@@ -62,19 +69,27 @@ type run struct {
 	session  session
 	caps     op.Capabilities
 	operator *op.Operator
-	declared *shapes.Region
+	region   *shapes.Region // that the kernel declares, and in a check also Where
 	result   *Result
 	latest   *trial // kept for a case that is run again at once
+
+	calls, pursuits int
+	shaken          bool   // the last call may have left the device dirty
+	canary          *trial // the cheapest case that has passed
 }
 
 // A usageError is a mistake in the Config or in a saved case, rather than in the kernel.
 type usageError struct{ error }
 
 func newRun(config Config) *run {
+	result := &Result{Seed: config.Seed, Usage: map[properties.Check]float64{}, Covered: newCoverage(), Where: config.Where}
+	if config.Peer != nil {
+		result.Peer = config.Peer.Name
+	}
 	return &run{
 		Config:  config,
 		session: session{target: config.Target, timeout: cmp.Or(config.Timeout, DefaultTimeout)},
-		result:  &Result{Seed: config.Seed, Usage: map[properties.Check]float64{}},
+		result:  result,
 	}
 }
 
@@ -87,6 +102,7 @@ func conduct(ctx context.Context, config Config, work func(*run) error) (*Result
 	if err == nil {
 		err = work(r)
 	}
+	r.scoreRules()
 	r.result.Elapsed = time.Since(started)
 
 	if usage, ok := errors.AsType[usageError](err); ok {
@@ -125,7 +141,7 @@ func (r *run) greet(ctx context.Context) (err error) {
 	if err := r.caps.Validate(); err != nil {
 		return fmt.Errorf("the kernel declares an %w", err)
 	}
-	if r.declared, err = r.operator.Region(r.caps); err != nil {
+	if r.region, err = r.operator.Region(r.caps); err != nil {
 		err = fmt.Errorf("the kernel's domain %q: %w", r.caps.Domain, err)
 		if errors.Is(err, shapes.ErrUnknownAxis) {
 			return usageError{err}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
-	"github.com/opdiff/opdiff/shapes"
 )
 
 // A Verdict is the answer of a whole run.
@@ -40,6 +39,12 @@ type Result struct {
 	// Usage is the largest fraction of each limit that a passing case used.
 	Usage map[properties.Check]float64
 
+	Covered Coverage
+	Where   string
+	Peer    string // the rule that judged, if not opdiff's own
+	// FollowOn counts the calls that failed while the device recovered from an earlier failure.
+	FollowOn int
+
 	Stopped     string // why the run could not go on, if it could not
 	StoppedLog  string
 	Interrupted bool
@@ -65,31 +70,6 @@ type SavedOutcome struct {
 	Status Status
 	Reason string // for a case that was neither passed nor failed
 }
-
-// A Finding is one way in which the kernel fails.
-type Finding struct {
-	Failure
-	Calls []shapes.Case // the last one fails
-	Place []op.Coordinate
-
-	Original    shapes.Shape // before shrinking
-	ShrinkCalls int
-	Minimal     bool   // shrinking ran to its end
-	Unfinished  string // why it did not, if it began
-
-	Failed, Runs int // how often the case fails when it is run again
-	Others       int // further cases that failed with the same kind
-	Notes        []string
-
-	File      string
-	SaveError error
-
-	wasted time.Duration  // on those further cases
-	slow   []shapes.Shape // shapes from which the kernel has crashed or hung
-}
-
-// Case returns the call that fails.
-func (f *Finding) Case() shapes.Case { return f.Calls[len(f.Calls)-1] }
 
 // Verdict returns the run's answer, and for Untestable the reason.
 func (r *Result) Verdict() (Verdict, string) {

@@ -39,33 +39,26 @@ func (r *Runner) Result() Result { return *r.run.result }
 
 // Run runs a case once. The kernel's declaration may refuse it. An error ends the runner's use.
 func (r *Runner) Run(ctx context.Context, saved corpus.Saved) (Attempt, error) {
-	t, o, calls, err := r.run.runSaved(ctx, saved, r.run.declared)
+	saved.Failed, saved.Runs = 0, 0 // the caller does the repeating
+	o, calls, err := r.run.runSaved(ctx, saved)
 	if err != nil {
 		return Attempt{}, err
 	}
 	r.run.result.count(o)
 	attempt := Attempt{Status: o.status, Reason: o.reason, Metrics: o.Metrics}
 	if o.status == Failed {
-		attempt.Finding = &Finding{Calls: calls, Original: t.Shape, File: saved.Path, Failed: 1, Runs: 1}
-		r.run.describe(attempt.Finding, t, o)
+		attempt.Finding = r.run.newFinding(calls, o)
+		attempt.Finding.File = saved.Path
 	}
 	return attempt, nil
 }
 
 // Neighbours returns c at each shape one step smaller that the kernel takes.
-func (r *Runner) Neighbours(c shapes.Case) (neighbours []shapes.Case) {
-	const most = 16
-	for c.Shape = range r.run.declared.StepsDown(c.Shape) {
-		if neighbours = append(neighbours, c); len(neighbours) == most {
-			break
-		}
-	}
-	return neighbours
-}
+func (r *Runner) Neighbours(c shapes.Case) []shapes.Case { return r.run.neighbours(c) }
 
 // Generate returns the first cases of the campaign that the config describes.
 func (r *Runner) Generate() (cases []corpus.Saved, err error) {
-	region, err := r.run.declared.Where(r.run.Where)
+	region, err := r.run.region.Where(r.run.Where)
 	if err != nil {
 		return nil, r.run.explainWhere(err)
 	}

@@ -21,7 +21,7 @@ func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, 
 			return err
 		}
 		for _, saved := range cases {
-			t, o, calls, err := r.runSaved(ctx, saved, r.declared)
+			o, calls, err := r.runSaved(ctx, saved)
 			if err != nil {
 				return err
 			}
@@ -29,9 +29,17 @@ func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, 
 			if o.status != Failed {
 				continue
 			}
-			f := r.addFinding(calls, t, o)
-			f.File = saved.Path
-			if err := r.repeat(ctx, f); err != nil || r.stopsEarly() {
+			f := r.newFinding(calls, o)
+			f.File, f.scene.cold, f.scene.rate = saved.Path, saved.Fresh, cautiousRate(saved.Failed, saved.Runs)
+			if o.Kind.OfValues() && o.Kind != op.Unstable {
+				f.Diagnosis = r.diagnose(o)
+			}
+			r.result.Findings = append(r.result.Findings, f)
+			err = r.measure(ctx, f, fewestForARate)
+			if f.Failed == 0 {
+				f.Failed, f.Runs = 1, f.Runs+1
+			}
+			if err != nil || r.stopsEarly() {
 				return err
 			}
 		}
@@ -46,21 +54,26 @@ func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, 
 // checkSaved runs the saved cases that suit the kernel. The folder may hold
 // other kernels' cases, so those that do not suit it are only listed, and a
 // failure is shrunk again.
-func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved, region *shapes.Region) error {
+func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved) error {
 	if err := Validate(r.Operators, cases); err != nil {
 		return err
 	}
 	for _, saved := range cases {
 		started := time.Now()
-		t, o, calls, err := r.runSaved(ctx, saved, region)
+		o, calls, err := r.runSaved(ctx, saved)
 		if err != nil {
 			return err
 		}
 		if o.status == Passed || o.status == Failed {
 			r.result.count(o)
 		}
-		if o.status == Failed && !r.repeatsFinding(ctx, t.Shape, o, started) {
-			if err := r.pursue(ctx, region, calls, t, o, saved.Path); err != nil || r.stopsEarly() {
+		if o.status != Failed {
+			continue
+		}
+		if known, err := r.attribute(ctx, calls[len(calls)-1], o, started); err != nil {
+			return err
+		} else if !known {
+			if err := r.pursue(ctx, calls, o, saved.Path); err != nil || r.stopsEarly() {
 				return err
 			}
 		}
@@ -80,6 +93,9 @@ func Validate(operators []*op.Operator, cases []corpus.Saved) error {
 			if err == nil {
 				_, err = operator.Build(c)
 			}
+			if err == nil && c.Relation != "" {
+				_, err = Relation(operator, c.Relation)
+			}
 		}
 		if err != nil {
 			return usageError{fmt.Errorf("%s: %w", saved.Path, err)}
@@ -89,30 +105,35 @@ func Validate(operators []*op.Operator, cases []corpus.Saved) error {
 }
 
 // runSaved runs one saved case if it suits the kernel, and returns the calls that were made.
-func (r *run) runSaved(ctx context.Context, saved corpus.Saved, region *shapes.Region) (t *trial, o outcome, calls []shapes.Case, err error) {
-	if unsuited := r.suits(saved.Case, region); unsuited != nil {
+// A flaky one is repeated until it fails, or has passed too often for that to be luck.
+func (r *run) runSaved(ctx context.Context, saved corpus.Saved) (o outcome, calls []shapes.Case, err error) {
+	if unsuited := r.suits(saved.Case); unsuited != nil {
 		o = outcome{status: Refused, reason: unsuited.Error()}
 	} else {
 		r.announce("replaying", saved.Calls[0].Shape)
-		var ran int
-		if t, o, ran, err = r.attemptCalls(ctx, saved.Calls); err != nil {
-			return nil, o, nil, err
+		for range runsToSee(cautiousRate(saved.Failed, saved.Runs), replayRisk) {
+			var ran int
+			if o, ran, err = r.attemptCalls(ctx, saved.Calls, saved.Fresh); err != nil {
+				return o, nil, err
+			}
+			if calls = saved.Calls[:ran]; o.status == Failed || o.status == Refused {
+				break
+			}
 		}
-		calls = saved.Calls[:ran]
-		if o.status == Refused {
+		if o.status == Refused && o.trial != nil {
 			o.reason = "the kernel refused it: " + o.reason
 		}
 	}
 	r.result.Saved = append(r.result.Saved, SavedOutcome{saved.Path, o.status, o.reason})
-	return t, o, calls, nil
+	return o, calls, nil
 }
 
-func (r *run) suits(saved corpus.Case, region *shapes.Region) (err error) {
+func (r *run) suits(saved corpus.Case) (err error) {
 	if saved.Op != r.operator.Name {
 		return fmt.Errorf("it is for %s, and the kernel does %s", saved.Op, r.operator.Name)
 	}
 	for _, c := range saved.Calls {
-		err = cmp.Or(err, r.operator.Accepts(c, region, r.caps))
+		err = cmp.Or(err, r.operator.Accepts(c, r.region, r.caps))
 	}
 	return err
 }

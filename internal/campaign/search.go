@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
 )
 
@@ -17,8 +18,8 @@ const (
 	attemptsPerCase = 4
 	// The fewest new cases on which a search under a time budget can pass.
 	leastInTime = 5
-	// How long repeats of a known crash or hang may take before their region is set aside.
-	patience = 10 * time.Second
+	// One passing case in this many is followed by a relation.
+	relateEvery = 4
 )
 
 // Check runs the saved cases in config.Dir, and then searches for new failures.
@@ -35,14 +36,15 @@ func Check(ctx context.Context, config Config) (*Result, error) {
 		}
 	}
 	return conduct(ctx, config, func(r *run) error {
-		region, err := r.declared.Where(r.Where)
+		region, err := r.region.Where(r.Where)
 		if err != nil {
 			return usageError{r.explainWhere(err)}
 		}
-		if err := r.checkSaved(ctx, saved, region); err != nil || r.stopsEarly() {
+		r.region = region
+		if err := r.checkSaved(ctx, saved); err != nil || r.stopsEarly() {
 			return err
 		}
-		return r.search(ctx, region)
+		return r.search(ctx)
 	})
 }
 
@@ -55,51 +57,115 @@ func (r *run) explainWhere(err error) error {
 
 func (r *run) stopsEarly() bool { return r.FailFast && len(r.result.Findings) > 0 }
 
-func (r *run) search(ctx context.Context, region *shapes.Region) error {
+// An Observation is one case of a survey.
+type Observation struct {
+	Status Status
+	// Related says that the case is a relation's, which follows the plain one.
+	Related bool
+	// Exhibit is zero if the kernel gave no reply.
+	properties.Exhibit
+	Arithmetic oracle.Arithmetic
+}
+
+// A search is the state of the loop over generated cases.
+type search struct {
+	*run
+	number, counted int
+	deadline        time.Time
+}
+
+func (r *run) search(ctx context.Context) error {
+	s := &search{run: r, deadline: time.Now().Add(r.Time)}
+	for {
+		// What is known to fail changes with each pursuit, and with it the cases that are worth running.
+		if again, err := s.untilPursuit(ctx); err != nil || !again {
+			return err
+		}
+	}
+}
+
+func (s *search) untilPursuit(ctx context.Context) (again bool, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	trials := r.prepareAhead(ctx, region)
-	deadline := time.Now().Add(r.Time)
-	for counted := 0; !r.stopsEarly() && (r.Cases == 0 || counted < r.Cases); {
-		if r.result.OutOfTime = r.Time > 0 && time.Now().After(deadline); r.result.OutOfTime {
+	trials, pursuits := s.prepareAhead(ctx, s.number, s.newDetour()), s.pursuits
+	for !s.stopsEarly() && (s.Cases == 0 || s.counted < s.Cases) {
+		if s.pursuits > pursuits {
+			return true, nil
+		}
+		if s.result.OutOfTime = s.Time > 0 && time.Now().After(s.deadline); s.result.OutOfTime {
 			break
 		}
 		var next prepared
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return false, ctx.Err()
 		case next = <-trials:
 		}
 		if next.trial == nil || next.err != nil {
-			return next.err
+			return false, next.err
 		}
-		if r.isSetAside(next.Shape) {
-			r.result.SetAside++
-			counted++
-			continue
-		}
-		r.announce("searching", next.Shape)
-		started := time.Now()
-		o, err := r.attempt(ctx, next.trial)
-		if err != nil {
-			return err
-		}
-		r.result.count(o)
-		if o.status == Passed || o.status == Failed {
-			r.result.Generated++
-		}
-		if o.status != Unjudged {
-			counted++
-		}
-		if o.status == Failed && !r.repeatsFinding(ctx, next.Shape, o, started) {
-			err := r.pursue(ctx, region, []shapes.Case{next.Case}, next.trial, o, "")
-			if err != nil {
-				return err
-			}
-			deadline = deadline.Add(time.Since(started)) // shrinking has its own budget
+		s.number++
+		if more, err := s.step(ctx, next.trial); err != nil || !more {
+			return false, err
 		}
 	}
-	return nil
+	return false, nil
+}
+
+// step runs one generated case, and now and then a relation after it.
+func (s *search) step(ctx context.Context, t *trial) (more bool, err error) {
+	if s.isSetAside(t.Case) {
+		s.result.SetAside++
+		s.counted++
+		return true, nil
+	}
+	s.announce("searching", t.Shape)
+	started, c := time.Now(), t.Case
+	s.latest = t
+	o, err := s.attempt(ctx, c)
+	if err != nil {
+		return false, err
+	}
+	more = s.observe(c, o)
+	if o.status == Passed && s.result.Passed%relateEvery == 0 && s.operator.Space.Cost(c.Shape) <= s.operator.Modest {
+		if related, ok := s.followUp(c); ok && !s.isSetAside(related) {
+			after, err := s.attempt(ctx, related)
+			if err != nil {
+				return false, err
+			}
+			if more = s.observe(related, after) && more; after.status == Failed {
+				c, o = related, after
+			}
+		}
+	}
+	s.result.count(o)
+	if o.status == Passed || o.status == Failed {
+		s.result.Generated++
+		s.result.Covered.add(s.operator.Space, c)
+	}
+	if o.status != Unjudged {
+		s.counted++
+	}
+	if o.status != Failed || s.Survey != nil {
+		return more, nil
+	}
+	if known, err := s.attribute(ctx, c, o, started); known || err != nil {
+		return true, err
+	}
+	err = s.pursue(ctx, []shapes.Case{c}, o, "")
+	s.deadline = s.deadline.Add(time.Since(started)) // a finding has budgets of its own
+	return true, err
+}
+
+func (s *search) observe(c shapes.Case, o outcome) (more bool) {
+	if s.Survey == nil {
+		return true
+	}
+	seen := Observation{Status: o.status, Related: c.Relation != "", Arithmetic: s.caps.Arithmetic()}
+	if o.reply.Tensors != nil {
+		seen.Exhibit = o.exhibit()
+	}
+	return s.Survey(seen)
 }
 
 type prepared struct {
@@ -108,20 +174,19 @@ type prepared struct {
 }
 
 // prepareAhead runs the generator and the oracle while the kernel is busy.
-func (r *run) prepareAhead(ctx context.Context, region *shapes.Region) <-chan prepared {
+func (r *run) prepareAhead(ctx context.Context, first int, around *detour) <-chan prepared {
 	trials := make(chan prepared, 2)
 	go func() {
 		defer close(trials)
-		for number := 0; r.Cases == 0 || number/attemptsPerCase < r.Cases; number++ {
+		for number := first; ctx.Err() == nil && (r.Cases == 0 || number/attemptsPerCase < r.Cases); number++ {
 			var next prepared
-			c, err := r.draw(region, number)
+			c, err := around.draw(number)
 			if next.err = err; err == nil {
 				next.trial, next.err = r.prepare(c)
 			}
 			select {
 			case trials <- next:
 			case <-ctx.Done():
-				return
 			}
 		}
 	}()
@@ -130,26 +195,4 @@ func (r *run) prepareAhead(ctx context.Context, region *shapes.Region) <-chan pr
 
 func (r *run) draw(region *shapes.Region, number int) (shapes.Case, error) {
 	return shapes.Example(r.operator.Cases(region, r.caps, number), shapes.Mix(r.Seed, uint64(number)))
-}
-
-// repeatsFinding counts a failure toward the finding of its kind, if there is one.
-func (r *run) repeatsFinding(ctx context.Context, shape shapes.Shape, o outcome, started time.Time) bool {
-	i := slices.IndexFunc(r.result.Findings, func(f *Finding) bool { return f.Kind == o.Kind })
-	if i < 0 {
-		return false
-	}
-	f := r.result.Findings[i]
-	f.Others++
-	if r.session.kernel == nil {
-		r.session.open(ctx) // only to time it: the next call reports a kernel that stays down
-		f.wasted += time.Since(started)
-		f.slow = append(f.slow, f.Case().Shape, shape)
-	}
-	return true
-}
-
-func (r *run) isSetAside(shape shapes.Shape) bool {
-	return slices.ContainsFunc(r.result.Findings, func(f *Finding) bool {
-		return f.wasted > patience && slices.ContainsFunc(f.slow, shape.Covers)
-	})
 }

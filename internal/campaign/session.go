@@ -52,20 +52,22 @@ type restartError struct{ cause error }
 
 func (e restartError) Error() string { return "the kernel did not start again: " + e.cause.Error() }
 
-// call runs one call. An error is a refusal, a *op.Failure, a restartError or ctx's own.
-func (s *session) call(ctx context.Context, t *trial) (op.Reply, error) {
+// begin opens the kernel if it has died, and notes the case that it is about to get.
+func (s *session) begin(ctx context.Context, c shapes.Case) error {
 	if s.kernel == nil && ctx.Err() == nil {
 		if _, err := s.open(ctx); err != nil && ctx.Err() == nil {
-			return op.Reply{}, restartError{err}
+			return restartError{err}
 		}
 	}
-	if ctx.Err() != nil {
-		return op.Reply{}, ctx.Err()
-	}
-	s.history = append(s.history[max(0, len(s.history)-longestHistory+1):], t.Case)
+	s.history = append(s.history[max(0, len(s.history)-longestHistory+1):], c)
+	return ctx.Err()
+}
+
+// call runs one call of that case. An error is a refusal, a *op.Failure or ctx's own.
+func (s *session) call(ctx context.Context, call op.Call) (op.Reply, error) {
 	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	reply, err := supervise(limited, s.kernel, t.call)
+	reply, err := supervise(limited, s.kernel, call)
 	switch {
 	case ctx.Err() != nil:
 		return op.Reply{}, ctx.Err()
@@ -76,10 +78,10 @@ func (s *session) call(ctx context.Context, t *trial) (op.Reply, error) {
 	if !ok {
 		failure = &op.Failure{Kind: op.Error, Message: err.Error()}
 	}
-	if failure.Kind == op.Hang || !ok && limited.Err() != nil {
+	if (failure.Kind == op.Hang || !ok) && limited.Err() != nil {
 		failure = &op.Failure{Kind: op.Hang, Message: fmt.Sprintf("no reply within %v", s.timeout), Log: failure.Log, Fatal: true}
 	}
-	if failure.Fatal {
+	if failure.Fatal || failure.Kind == op.Hang {
 		s.close()
 	}
 	return op.Reply{}, failure

@@ -45,12 +45,13 @@ func (f Failure) Shows(other Failure) bool {
 		return f.Kind == other.Kind
 	}
 	violated, _, _ := strings.Cut(other.Message, ":")
+	violated, _, _ = strings.Cut(violated, ", first at")
 	return strings.Contains(digits.ReplaceAllString(f.Message+"\n"+f.Log, ""), digits.ReplaceAllString(violated, ""))
 }
 
 var digits = regexp.MustCompile(`-?\d+`)
 
-// A trial is a case made ready to run.
+// A trial is one call made ready to run, and the plain case that is most like it.
 type trial struct {
 	shapes.Case
 	call op.Call
@@ -58,6 +59,7 @@ type trial struct {
 }
 
 type outcome struct {
+	*trial // nil if no call was made
 	status Status
 	reason string // for Refused and Unjudged
 	Failure
@@ -65,85 +67,134 @@ type outcome struct {
 	reply op.Reply
 }
 
+func (o outcome) shows(f Failure) bool { return o.status == Failed && o.Shows(f) }
+
+func (o outcome) exhibit() properties.Exhibit {
+	return properties.Exhibit{Call: o.call, Want: o.want, Reply: o.reply}
+}
+
 func (r *run) prepare(c shapes.Case) (*trial, error) {
 	call, err := r.operator.Build(c)
 	if err != nil {
 		return nil, err
 	}
+	return r.prepareCall(c, call)
+}
+
+func (r *run) prepareCall(c shapes.Case, call op.Call) (*trial, error) {
 	want, err := r.operator.Oracle(call, r.caps.Arithmetic())
 	return &trial{c, call, want}, err
 }
 
-// attempt runs a trial once. An error means that the run cannot go on.
-func (r *run) attempt(ctx context.Context, t *trial) (outcome, error) {
-	o, err := r.judge(ctx, t)
-	if err != nil || o.status != Failed || r.Baseline == nil {
+// prepareOnce is prepare for the run's own goroutine, which often repeats a case.
+func (r *run) prepareOnce(c shapes.Case) (t *trial, err error) {
+	if r.latest == nil || !reflect.DeepEqual(r.latest.Case, c) {
+		if t, err = r.prepare(c); err != nil {
+			return nil, err
+		}
+		r.latest = t
+	}
+	return r.latest, nil
+}
+
+// attempt runs a case once. An error means that the run cannot go on.
+func (r *run) attempt(ctx context.Context, c shapes.Case) (o outcome, err error) {
+	if err := r.calm(ctx); err != nil {
 		return o, err
 	}
-	before, err := r.Baseline.Run(ctx, corpus.Saved{Case: corpus.Case{Op: r.operator.Name, Calls: []shapes.Case{t.Case}}})
+	if o, err = r.attemptNow(ctx, c); err != nil || o.status != Failed {
+		return o, err
+	}
+	r.shaken = !o.Kind.OfValues() && o.Kind != op.Shape
+	if r.Baseline == nil {
+		return o, nil
+	}
+	before, err := r.Baseline.Run(ctx, corpus.Saved{Case: corpus.Case{Op: r.operator.Name, Calls: []shapes.Case{c}}})
 	if before.Status != Passed {
-		o = outcome{status: Unjudged, reason: "the other build does not pass it either"}
+		o = outcome{trial: o.trial, status: Unjudged, reason: "the other build does not pass it either"}
+	}
+	return o, err
+}
+
+func (r *run) attemptNow(ctx context.Context, c shapes.Case) (outcome, error) {
+	if err := r.session.begin(ctx, c); err != nil {
+		return outcome{}, err
+	}
+	if c.Relation != "" {
+		return r.relate(ctx, c)
+	}
+	t, err := r.prepareOnce(c)
+	if err != nil {
+		return outcome{}, err
+	}
+	o, err := r.judge(ctx, t)
+	if o.status == Passed && (r.canary == nil || r.operator.Space.Cost(c.Shape) < r.operator.Space.Cost(r.canary.Shape)) {
+		r.canary = t
 	}
 	return o, err
 }
 
 func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
-	reply, err := r.session.call(ctx, t)
+	r.calls++
+	reply, err := r.session.call(ctx, t.call)
 	if failure, ok := errors.AsType[*op.Failure](err); ok {
-		return outcome{status: Failed, Failure: Failure{Kind: failure.Kind, Message: failure.Message, Log: failure.Log}}, nil
+		return outcome{trial: t, status: Failed, Failure: Failure{Kind: failure.Kind, Message: failure.Message, Log: failure.Log}}, nil
 	}
 	if errors.Is(err, op.ErrUnsupported) {
 		reason := strings.TrimLeft(strings.TrimPrefix(err.Error(), op.ErrUnsupported.Error()), ": ")
-		return outcome{status: Refused, reason: cmp.Or(reason, "no reason given")}, nil
+		return outcome{trial: t, status: Refused, reason: cmp.Or(reason, "no reason given")}, nil
 	}
 	if err != nil {
 		return outcome{}, err
 	}
-	verdict := properties.Judge(t.want, reply, r.Limits)
-	o := outcome{status: Passed, reason: verdict.Unjudged, usage: verdict.Usage, reply: reply}
+	var verdict properties.Verdict
+	if r.Peer != nil {
+		verdict = r.Peer.Judge(t.want, reply, r.caps.Arithmetic(), r.Limits)
+	} else {
+		verdict = properties.Judge(t.want, reply, r.Limits)
+	}
+	o := outcome{trial: t, status: Passed, reason: verdict.Unjudged, usage: verdict.Usage, reply: reply}
 	o.Metrics = verdict.Metrics
-	switch v := verdict.Violation; {
-	case v != nil:
-		o.status, o.Kind, o.Message, o.Log, o.Violation = Failed, v.Kind, v.Message, reply.Log, v
+	switch {
+	case verdict.Violation != nil:
+		o.fail(verdict.Violation)
 	case verdict.Unjudged != "":
 		o.status = Unjudged
 	}
 	return o, nil
 }
 
-// attemptCalls runs calls in order until one fails, and returns
-// the last one's trial and outcome, and how many ran. Several calls are a
-// history, and get a fresh kernel.
-func (r *run) attemptCalls(ctx context.Context, calls []shapes.Case) (t *trial, o outcome, ran int, err error) {
-	if len(calls) > 1 {
+func (o *outcome) fail(v *properties.Violation) {
+	o.status, o.Kind, o.Message, o.Log, o.Violation = Failed, v.Kind, v.Message, o.reply.Log, v
+}
+
+// attemptCalls runs calls in order until one fails, and returns the last one's
+// outcome, and how many ran. Several calls are a history, and get a fresh kernel.
+func (r *run) attemptCalls(ctx context.Context, calls []shapes.Case, fresh bool) (o outcome, ran int, err error) {
+	if fresh || len(calls) > 1 {
+		if err := r.calm(ctx); err != nil {
+			return o, 0, err
+		}
 		r.session.refresh()
 	}
 	for _, c := range calls {
-		if t = r.latest; t == nil || !reflect.DeepEqual(t.Case, c) {
-			if t, err = r.prepare(c); err != nil {
-				break
-			}
-			r.latest = t
-		}
 		ran++
-		if o, err = r.attempt(ctx, t); err != nil || o.status == Failed {
+		if o, err = r.attempt(ctx, c); err != nil || o.status == Failed {
 			break
 		}
 	}
-	return t, o, ran, err
+	return o, ran, err
 }
 
-// severity tells the shrinker how plainly an outcome shows a failure of this kind.
-func severity(t *trial, o outcome, kind op.Kind) float64 {
+// severity tells the shrinker how plainly an outcome shows its failure.
+func (o outcome) severity() float64 {
 	switch {
-	case o.status != Failed || o.Kind != kind:
-		return 0
-	case o.Violation != nil && o.Violation.Excess > 0 && kind != op.Zero:
+	case o.Violation != nil && o.Violation.Excess > 0 && o.Kind != op.Zero:
 		// It must stand out both to the verdict and to the eye.
 		v := o.Violation
 		relative := math.Abs(v.Got-v.Want) / max(math.Abs(v.Got), math.Abs(v.Want), math.SmallestNonzeroFloat64)
 		return shapes.Plain * math.Sqrt(min(v.Excess/shapes.Plain, 1)*min(max(2*relative, 1e-9), 1))
-	case properties.Inconclusive(t.want) != "":
+	case properties.Inconclusive(o.want) != "":
 		// Once the bug is fixed, this case could not show it by passing.
 		return 1
 	}

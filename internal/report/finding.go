@@ -24,6 +24,11 @@ func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(s
 		}
 	}
 	p.field("case", "%s", describeCase(operator.Space, f.Case()))
+	if relation, err := campaign.Relation(operator, f.Case().Relation); err == nil {
+		p.field("breaks", "%s: %s", relation.Name, relation.Meaning)
+	}
+	p.rule(f)
+	p.also(operator, f)
 	if v := f.Violation; v != nil && v.Index != nil {
 		p.field("at", "%s%s", v.Output, describePlace(f.Place))
 		got, want := distinguish(v.Got, v.Want)
@@ -33,7 +38,11 @@ func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(s
 		}
 	}
 	p.metrics("metrics", f.Metrics)
+	p.diagnosis(operator, f)
 	p.log(f.Log)
+	if f.NeedsFreshKernel() {
+		p.field("note", "it fails only on a freshly started kernel")
+	}
 	p.lines("note", "", f.Notes)
 	p.field("repeats", "fails %d of %s", f.Failed, count(f.Runs, "run"))
 	p.shrinking(operator.Space, f)

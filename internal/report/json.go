@@ -8,6 +8,7 @@ import (
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
 )
 
 // Programs depend on these types' fields: add to them, and never change one.
@@ -32,6 +33,36 @@ type jsonResult struct {
 	Saved    []jsonSaved                  `json:"saved,omitempty"`
 	Worst    map[string]jsonMetrics       `json:"worst,omitempty"`
 	Usage    map[properties.Check]float64 `json:"limit_usage,omitempty"`
+
+	Peer     string        `json:"judged_by,omitempty"`
+	FollowOn int           `json:"follow_on_errors,omitempty"`
+	Covered  *jsonCoverage `json:"covered,omitempty"`
+}
+
+type jsonCoverage struct {
+	Sizes      map[string][2]int    `json:"sizes"`
+	DTypes     map[tensor.DType]int `json:"dtypes"`
+	Settings   map[string]int       `json:"settings"`
+	Relations  map[string]int       `json:"relations"`
+	Undeclared []string             `json:"undeclared_features,omitempty"`
+}
+
+type jsonEvidence struct {
+	Borders    []string `json:"passes_at,omitempty"`
+	Irrelevant []string `json:"irrelevant,omitempty"`
+	Inside     [2]int   `json:"failed_inside"`
+	Outside    [2]int   `json:"passed_outside"`
+	Calls      int      `json:"calls"`
+}
+
+type jsonSpread struct {
+	Right bool             `json:"right"`
+	Wrong map[string][]int `json:"wrong,omitempty"`
+}
+
+type jsonWhere struct {
+	Shape   shapes.Shape          `json:"shape"`
+	Outputs map[string]jsonSpread `json:"outputs"`
 }
 
 type jsonFinding struct {
@@ -41,7 +72,14 @@ type jsonFinding struct {
 	Rule    []string     `json:"rule"`
 	Failed  int          `json:"failed"`
 	Runs    int          `json:"runs"`
+	Hint    string       `json:"hint,omitempty"`
 	File    string       `json:"file,omitempty"`
+
+	Needs    map[string]string `json:"needs,omitempty"`
+	Evidence *jsonEvidence     `json:"evidence,omitempty"`
+	Where    *jsonWhere        `json:"where,omitempty"`
+	Also     []jsonFinding     `json:"also,omitempty"`
+	After    []shapes.Case     `json:"after,omitempty"`
 
 	Case        shapes.Case            `json:"case"`
 	Minimal     bool                   `json:"minimal"`
@@ -103,6 +141,13 @@ func resultOf(r *campaign.Result) jsonResult {
 		Cases: r.Judged(), Passed: r.Passed, Refused: r.Refused, Unjudged: r.Unjudged, SetAside: r.SetAside,
 		Findings: []jsonFinding{}, Worst: metricsByOutput(r.Worst), Usage: r.Usage,
 	}
+	doc.Peer, doc.FollowOn = r.Peer, r.FollowOn
+	if v := r.Covered; r.Generated > 0 {
+		doc.Covered = &jsonCoverage{map[string][2]int{}, v.DTypes, v.Settings, v.Relations, undeclaredFeatures(r)}
+		for axis, seen := range v.Sizes {
+			doc.Covered.Sizes[axis] = [2]int{seen.Lo, seen.Hi}
+		}
+	}
 	if r.Stopped != "" {
 		doc.Reason = r.Stopped
 	}
@@ -124,6 +169,24 @@ func findingOf(f *campaign.Finding) jsonFinding {
 	}
 	if v := f.Violation; v != nil && v.Index != nil {
 		finding.Error = &jsonError{v.Check, v.Output, v.Index, number(v.Got), number(v.Want), number(v.Excess)}
+	}
+	finding.Hint, finding.After = f.Diagnosis.Hint.Name, f.Calls[:len(f.Calls)-1]
+	if g := f.Region; g != nil {
+		finding.Rule, finding.Needs = g.Rule.Conditions(), g.Needs
+		finding.Evidence = &jsonEvidence{g.Borders, g.Irrelevant, [2]int{g.Inside.Held, g.Inside.Of}, [2]int{g.Outside.Held, g.Outside.Of}, g.Calls}
+	}
+	if d := f.Diagnosis; d.Spreads != nil {
+		finding.Where = &jsonWhere{d.Shape, map[string]jsonSpread{}}
+		for _, s := range d.Spreads {
+			wrong := map[string][]int{}
+			for _, e := range s.Extents {
+				wrong[e.Name] = e.Wrong
+			}
+			finding.Where.Outputs[s.Output] = jsonSpread{s.Right, wrong}
+		}
+	}
+	for _, part := range f.Also {
+		finding.Also = append(finding.Also, findingOf(part))
 	}
 	return finding
 }

@@ -19,17 +19,15 @@ const hostile = "\x1b[2J\u202e\xff\r%s\nPASS"
 
 func hostileResult() *campaign.Result {
 	shape := shapes.Shape{Axes: map[string]int{"n": 1}}
+	f := &campaign.Finding{Calls: []shapes.Case{{Shape: shape}}, Original: shape, File: hostile}
+	f.Failure = campaign.Failure{
+		Kind: op.NonFinite, Message: hostile, Log: hostile,
+		Violation: &properties.Violation{Index: []int{0}, Got: math.NaN(), Want: 1},
+		Metrics:   []properties.Metrics{{Output: "out", Cosine: math.NaN(), NRMSE: math.Inf(1)}},
+	}
 	return &campaign.Result{
-		Kernel: op.Capabilities{Name: hostile}, Operator: operators.Add(), Seed: math.MaxUint64,
+		Kernel: op.Capabilities{Name: hostile}, Operator: operators.Add(), Seed: math.MaxUint64, Findings: []*campaign.Finding{f},
 		Tally: campaign.Tally{Failed: 1, Refused: 1, FirstRefusal: hostile}, Stopped: hostile, StoppedLog: hostile,
-		Findings: []*campaign.Finding{{
-			Calls: []shapes.Case{{Shape: shape}}, Original: shape, File: hostile,
-			Failure: campaign.Failure{
-				Kind: op.NonFinite, Message: hostile, Log: hostile,
-				Violation: &properties.Violation{Index: []int{0}, Got: math.NaN(), Want: 1},
-				Metrics:   []properties.Metrics{{Output: "out", Cosine: math.NaN(), NRMSE: math.Inf(1)}},
-			},
-		}},
 	}
 }
 

@@ -53,6 +53,9 @@ func (p *page) summary(r *campaign.Result) {
 	if r.Replay {
 		run = "replay"
 	}
+	if r.Peer != "" {
+		run += ", by the rule of " + r.Peer
+	}
 	verdict, reason := r.Verdict()
 	switch verdict {
 	case campaign.Pass:
@@ -67,6 +70,7 @@ func (p *page) summary(r *campaign.Result) {
 		if r.OutOfTime && r.Generated < 100 {
 			p.field("note", "the time ran out early: it takes 100 cases to meet every class of sizes")
 		}
+		p.coverage(r)
 		p.metrics("worst", r.Worst)
 		if checks := slices.Sorted(maps.Keys(r.Usage)); checks != nil {
 			closest := slices.MaxFunc(checks, func(a, b properties.Check) int { return cmp.Compare(r.Usage[a], r.Usage[b]) })
@@ -115,6 +119,9 @@ func (p *page) leftOut(r *campaign.Result) {
 		p.field("unjudged", "%s ran without counting; in the first, %s", count(r.Unjudged, "more case"), r.FirstUnjudged)
 	}
 	if r.SetAside > 0 {
-		p.field("not run", "%s, no smaller than one that crashed or hung", count(r.SetAside, "case"))
+		p.field("not run", "%s, that would only crash or hang again", count(r.SetAside, "case"))
+	}
+	if r.FollowOn > 0 {
+		p.field("ignored", "%s that failed while the device recovered", count(r.FollowOn, "call"))
 	}
 }

@@ -9,6 +9,7 @@ package deltarule
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/tensor"
@@ -63,6 +64,24 @@ func (in *Inputs) OutShape() []int { return []int{in.Tokens, in.Hv, in.Dv} }
 
 // StateShape returns the shape of the initial state and of the output "final_state".
 func (in *Inputs) StateShape() []int { return []int{len(in.SeqLens), in.Hv, in.Dv, in.Dk} }
+
+// Call returns the call that in stands for, rounded to its types.
+func (in *Inputs) Call() op.Call {
+	call := op.Call{
+		StateDType: in.StateDType,
+		Attrs:      map[string]string{"scale": strconv.FormatFloat(float64(in.Scale), 'f', -1, 64)},
+		Tensors:    map[string]tensor.Tensor{"actual_seq_lengths": tensor.Of(tensor.I32, []int{len(in.SeqLens)}, in.SeqLens)},
+	}
+	if in.L2Norm {
+		call.Attrs["l2norm"] = "1"
+	}
+	for _, input := range in.inputs() {
+		if *input.values != nil {
+			call.Tensors[input.name] = tensor.Of(input.dtype, input.shape, *input.values)
+		}
+	}
+	return call
+}
 
 // Reply rounds a kernel's results to the call's types.
 func (in *Inputs) Reply(out, finalState []float32) op.Reply {

@@ -21,21 +21,7 @@ func Parse(call op.Call) (*Inputs, error) {
 	if err := cmp.Or(in.readLengths(call), in.readAttrs(call.Attrs)); err != nil {
 		return nil, err
 	}
-	for _, input := range []struct {
-		name     string
-		dtype    tensor.DType
-		shape    []int
-		optional bool
-		values   *[]float32
-	}{
-		{"query", in.DType, []int{in.Tokens, in.Hqk, in.Dk}, false, &in.Query},
-		{"key", in.DType, []int{in.Tokens, in.Hqk, in.Dk}, false, &in.Key},
-		{"value", in.DType, in.OutShape(), false, &in.Value},
-		{"beta", in.DType, []int{in.Tokens, in.Hv}, true, &in.Beta},
-		{"g", tensor.F32, []int{in.Tokens, in.Hv}, true, &in.G},
-		{"gk", tensor.F32, []int{in.Tokens, in.Hv, in.Dk}, true, &in.GK},
-		{"initial_state", in.StateDType, in.StateShape(), true, &in.InitialState},
-	} {
+	for _, input := range in.inputs() {
 		t, present := call.Tensors[input.name]
 		if !present && input.optional {
 			continue
@@ -46,6 +32,26 @@ func Parse(call op.Call) (*Inputs, error) {
 		*input.values = tensor.Values[float32](t)
 	}
 	return in, nil
+}
+
+type input struct {
+	name     string
+	dtype    tensor.DType
+	shape    []int
+	optional bool
+	values   *[]float32
+}
+
+func (in *Inputs) inputs() []input {
+	return []input{
+		{"query", in.DType, []int{in.Tokens, in.Hqk, in.Dk}, false, &in.Query},
+		{"key", in.DType, []int{in.Tokens, in.Hqk, in.Dk}, false, &in.Key},
+		{"value", in.DType, in.OutShape(), false, &in.Value},
+		{"beta", in.DType, []int{in.Tokens, in.Hv}, true, &in.Beta},
+		{"g", tensor.F32, []int{in.Tokens, in.Hv}, true, &in.G},
+		{"gk", tensor.F32, []int{in.Tokens, in.Hv, in.Dk}, true, &in.GK},
+		{"initial_state", in.StateDType, in.StateShape(), true, &in.InitialState},
+	}
 }
 
 func (in *Inputs) readSizes(call op.Call) error {

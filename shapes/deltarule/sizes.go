@@ -72,6 +72,7 @@ var (
 	tiny      = box(span(1, 5), span(1, 3), span(1, 4), span(1, 9), span(1, 9))
 	modest    = box(span(1, 200), span(1, 4), span(1, 12), span(1, 65), span(1, 65))
 	anything  = box(span(1, 330), span(1, 12), span(1, 64), span(1, 256), span(1, 256))
+	busy      = box(span(64, 260), span(1, 4), span(3, 24), span(1, 17), span(1, 17))
 	manyShort = box(span(1, 9), span(100, 520), span(1, 16), span(1, 33), span(1, 33))
 	long      = box(span(511, 4200), span(1, 2), span(1, 2), span(1, 128), span(1, 128))
 	wide      = box(span(1, 130), span(1, 2), span(1, 2), span(1, 520), span(1, 520))
@@ -102,10 +103,12 @@ func square(size int) shapes.Box {
 
 // boxOfNumber returns the box that a campaign's case must come from, if it has one.
 func boxOfNumber(number int) (box shapes.Box, budget float64, ok bool) {
-	const sweepEvery = 10
+	const sweepEvery, cornerEvery = 10, 5
 	switch {
 	case number < len(opening()):
 		return opening()[number], costly, true
+	case number%cornerEvery == 2:
+		return corner(number / cornerEvery), costly, true
 	case number%sweepEvery == 0:
 		// Every length of the last chunk, after one, two and then three full chunks.
 		tokens := 64 + number/sweepEvery%192
@@ -114,12 +117,26 @@ func boxOfNumber(number int) (box shapes.Box, budget float64, ok bool) {
 	return nil, 0, false
 }
 
+// corner is a triple of classes again, with each of its three axes just past a boundary.
+// A fault often lives in a narrow band there, which one draw from the whole class would miss.
+func corner(number int) shapes.Box {
+	box := triples()[number%len(triples())]
+	for axis, class := range box {
+		if class != classes[axis][0] {
+			box = box.With(axis, span(class.Lo, class.Lo+class.Lo/16+1))
+		}
+	}
+	return box
+}
+
 func drawBox(t *rapid.T) (box shapes.Box, budget float64) {
 	switch kind := shapes.Uniform(t, 100); {
 	case kind < 7:
 		return tiny, cheap
-	case kind < 37:
+	case kind < 29:
 		return modest, cheap
+	case kind < 37:
+		return busy, usual
 	case kind < 52:
 		return shapes.OneOf(t, triples()...), usual
 	case kind < 76:

@@ -165,10 +165,7 @@ func (c *chunk) invert() {
 		c.inverse.addRows(row[:i], c.a.row(i)[:i])
 		scale(row[:i], -1, row)
 		row[i] = 1
-		switch {
-		case c.fault == inverseRounded:
-			tensor.BF16.RoundAll(row)
-		case c.fault == inverseBlocks && c.length <= 2*mmaRows:
+		if c.fault == inverseBlocks && c.length <= 2*mmaRows {
 			clear(row[:i/mmaRows*mmaRows])
 		}
 	}

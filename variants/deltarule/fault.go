@@ -75,7 +75,6 @@ const (
 	undeclaredTF32
 	inverseSquaring
 	inverseTruncated
-	inverseRounded
 	inverseBlocks
 )
 

@@ -32,7 +32,7 @@ func (f fault) receive(call op.Call) op.Call {
 func (f fault) launchFailure(in *deltarule.Inputs) error {
 	const (
 		groupHeads  = 8
-		maxGridAxis = 65535
+		maxGridAxis = 1023 // a GPU's ends at 65,535, which only an explicit domain reaches
 		sharedWords = 16384
 	)
 	switch blocks := len(in.SeqLens) * in.Hv; {

@@ -1,0 +1,148 @@
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/properties"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// How many timeouts the rule of a hang may cost to find, and then to test.
+const hangsToExplore, hangsToTest = 6, 2
+
+// explain finds when f strikes, and what the error looks like. Running out of time only shortens it.
+func (r *run) explain(ctx context.Context, f *Finding) (err error) {
+	f.activity, f.budget = "explaining", r.newBudget(cmp.Or(r.ExplainTime, DefaultExplainTime), math.MaxInt32)
+	e := &explainer{run: r, ctx: ctx, f: f}
+	started, roomy := r.calls, f.Case()
+	if f.Kind != op.Hang {
+		roomy.Shape = r.region.Grow(roomy.Shape, max(r.operator.Modest, 16*r.operator.Space.Cost(roomy.Shape)), func(s shapes.Shape) bool {
+			wider := roomy
+			wider.Shape = s
+			return e.ask(wider) == shapes.Fails
+		})
+	}
+	e.diagnose(roomy)
+	region := &Region{Needs: e.needs(roomy)}
+
+	// The minimal case's neighbours give a rule its lower bounds, even if no time is left for more.
+	var neighbours []shapes.Trial
+	for _, c := range r.neighbours(f.Case()) {
+		if e.ask(c) == shapes.Passes {
+			neighbours = append(neighbours, shapes.Trial{Shape: c.Shape})
+		}
+	}
+	region.Explanation, _ = shapes.Explorer{
+		Region: r.region, Budget: r.operator.Modest, Revealing: r.revealing,
+		Probe: func(c shapes.Case) (shapes.Answer, error) {
+			answer := e.ask(c)
+			if f.Kind == op.Wrong && e.last.status == Failed && e.last.Kind.OfValues() && e.err == nil {
+				answer = shapes.Fails // wrong values may overflow or vanish
+			}
+			return answer, e.err
+		},
+		Avoid: func(c shapes.Case) bool { return r.obstacle(f, c) != nil },
+		Hurry: func() bool {
+			return time.Since(f.budget.started) > f.budget.time*2/3 || f.Kind == op.Hang && e.failures >= hangsToExplore && e.slow
+		},
+	}.Explore(f.Case(), neighbours)
+	region.Calls, f.Region = r.calls-started, region
+	if errors.Is(e.err, errBudget) {
+		return nil
+	}
+	return e.err
+}
+
+// An explainer probes for one finding, and keeps the first error.
+type explainer struct {
+	*run
+	ctx      context.Context
+	f        *Finding
+	last     outcome
+	failures int
+	slow     bool // a probe has waited out the timeout
+	err      error
+}
+
+func (e *explainer) ask(c shapes.Case) (answer shapes.Answer) {
+	if e.f.Kind == op.Hang && e.slow && e.failures >= hangsToExplore+hangsToTest {
+		e.err = errBudget
+	}
+	if e.err != nil {
+		return shapes.Hidden
+	}
+	started := time.Now()
+	if answer, e.last, e.err = e.probe(e.ctx, e.f, e.f.scene, c); answer == shapes.Fails {
+		e.failures++
+		e.slow = e.slow || time.Since(started) >= e.session.timeout
+	}
+	return answer
+}
+
+// needs returns the settings, and the types, that the failure does not survive losing at either size.
+func (e *explainer) needs(roomy shapes.Case) map[string]string {
+	needs, c := map[string]string{}, e.f.Case()
+	survives := func(change func(shapes.Case) shapes.Case) bool {
+		return e.ask(change(roomy)) == shapes.Fails || e.ask(change(c)) == shapes.Fails
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Settings())) {
+		if !survives(func(c shapes.Case) shapes.Case { return c.Without(name) }) {
+			needs[name] = c.Settings()[name]
+		}
+	}
+	var failing []string
+	for _, dtype := range e.caps.Activations() {
+		if dtype == c.DType || survives(func(c shapes.Case) shapes.Case {
+			c.DType, c.StateDType = dtype, e.caps.StateDType(dtype)
+			return c
+		}) {
+			failing = append(failing, string(dtype))
+		}
+	}
+	if len(failing) < len(e.caps.Activations()) {
+		needs[dtypeKey] = strings.Join(failing, "|")
+	}
+	if e.err != nil {
+		return nil
+	}
+	return needs
+}
+
+const dtypeKey = "dtype"
+
+func (e *explainer) diagnose(roomy shapes.Case) {
+	if !e.f.Kind.OfValues() || e.f.Kind == op.Unstable {
+		return
+	}
+	var seen []outcome
+	for _, c := range []shapes.Case{e.f.Case(), roomy} {
+		if e.ask(c) == shapes.Fails {
+			seen = append(seen, e.last)
+		}
+	}
+	e.f.Diagnosis = e.run.diagnose(seen...)
+}
+
+// diagnose looks at failures of values, of which the last is the roomiest.
+func (r *run) diagnose(seen ...outcome) Diagnosis {
+	if len(seen) == 0 || r.Peer != nil {
+		return Diagnosis{}
+	}
+	var exhibits []properties.Exhibit
+	for _, o := range seen {
+		exhibits = append(exhibits, o.exhibit())
+	}
+	roomiest := seen[len(seen)-1]
+	return Diagnosis{
+		Hint:  properties.Suspect(r.operator, r.caps.Arithmetic(), exhibits...),
+		Shape: roomiest.Shape, Spreads: properties.Spreads(r.operator, roomiest.Shape, roomiest.exhibit()),
+	}
+}

@@ -1,0 +1,147 @@
+package campaign
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+const (
+	// After this many pursuits, a failure is pursued only if its kind is new.
+	mostPursuits = 16
+	// How long repeats of a known crash or hang may take before its region is not run at all.
+	patience = 10 * time.Second
+)
+
+// holds reports whether c lies in the region.
+func (g *Region) holds(c shapes.Case) bool {
+	if g == nil || !g.Rule.Holds(c.Shape) {
+		return false
+	}
+	settings := c.Settings()
+	settings[dtypeKey] = string(c.DType)
+	for name, needed := range g.Needs {
+		if !slices.Contains(strings.Split(needed, "|"), settings[name]) {
+			return false
+		}
+	}
+	return true
+}
+
+// parts returns f and the findings that were merged into it.
+func (f *Finding) parts() []*Finding { return append([]*Finding{f}, f.Also...) }
+
+func (f *Finding) covers(c shapes.Case) bool {
+	return slices.ContainsFunc(f.parts(), func(part *Finding) bool {
+		return part.Region.holds(c) && (part.Case().Relation == "" || part.Case().Relation == c.Relation || part.scene.stateful())
+	})
+}
+
+func (f *Finding) hasShown(failure Failure) bool {
+	return slices.ContainsFunc(f.parts(), func(part *Finding) bool { return failure.Shows(part.Failure) })
+}
+
+// reliable reports whether every case in f's region fails, whatever came before it.
+func (f *Finding) reliable() bool { return f.scene.rate == 0 && !f.scene.stateful() && !f.once }
+
+// obstacle returns a finding that would be taken for f at c, or would hide it there.
+// A bug that lies wholly within another's region has no other place to be probed.
+func (r *run) obstacle(f *Finding, c shapes.Case) *Finding {
+	for _, known := range r.result.Findings {
+		inTheWay := known.hasShown(f.Failure) || known.reliable() && known.Kind != op.Fault && hides(known.Kind, f.Kind)
+		if known != f && inTheWay && known.covers(c) && !known.covers(f.Case()) {
+			return known
+		}
+	}
+	return nil
+}
+
+// attribute puts a failure down to a finding, if one accounts for it.
+func (r *run) attribute(ctx context.Context, c shapes.Case, o outcome, started time.Time) (known bool, err error) {
+	f, err := r.accountFor(ctx, c, o)
+	if f == nil {
+		return false, err
+	}
+	f.Others++
+	if r.session.kernel == nil {
+		// The restart is part of what such a case costs. The next call reports a kernel that stays down.
+		if err = r.calm(ctx); err == nil && r.session.kernel == nil {
+			r.session.open(ctx)
+		}
+		f.wasted += time.Since(started)
+	}
+	return true, err
+}
+
+func (r *run) accountFor(ctx context.Context, c shapes.Case, o outcome) (*Finding, error) {
+	var alike []*Finding
+	for _, f := range r.result.Findings {
+		// Within a region of wrong values, a lesser kind of them says nothing new.
+		lesser := f.Kind.OfValues() && o.Kind.OfValues() && (o.Kind != op.NonFinite || f.Kind == op.NonFinite) && f.reliable()
+		if (f.hasShown(o.Failure) || lesser) && (f.covers(c) || f.covers(o.Case)) {
+			return f, nil
+		}
+		if f.hasShown(o.Failure) {
+			alike = append(alike, f)
+		}
+	}
+	for _, f := range alike {
+		unexplained := f.Region == nil && !f.once
+		if unexplained || r.pursuits >= mostPursuits || f.isFaint() && len(f.Also) > 0 && o.severity() < faint {
+			return f, nil
+		}
+		// Another regime of the values that f needs is f again, if the failure needs that one.
+		for _, name := range f.neededSettings() {
+			if _, has := c.Settings()[name]; has {
+				if plainer, err := r.attempt(ctx, c.Without(name)); err != nil || !plainer.shows(o.Failure) {
+					return f, err
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (f *Finding) neededSettings() (names []string) {
+	for _, part := range f.parts() {
+		if part.Region != nil {
+			for name := range part.Region.Needs {
+				names = append(names, name)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(names, func(name string) bool { return name == dtypeKey }))))
+}
+
+// isSetAside reports whether c would only repeat a crash or hang that has already cost too much time.
+func (r *run) isSetAside(c shapes.Case) bool {
+	return slices.ContainsFunc(r.result.Findings, func(f *Finding) bool {
+		return f.wasted > patience && (f.covers(c) || f.Region == nil && c.Shape.Covers(f.Case().Shape))
+	})
+}
+
+// scoreRules counts how each rule did on its fresh cases. One outside it that another finding covers does not count.
+func (r *run) scoreRules() {
+	for _, f := range r.result.Findings {
+		if f.Region == nil {
+			continue
+		}
+		c := f.Case()
+		for _, trial := range f.Region.Trials {
+			c.Shape = trial.Shape
+			side := &f.Region.Outside
+			if trial.Inside {
+				side = &f.Region.Inside
+			} else if slices.ContainsFunc(r.result.Findings, func(other *Finding) bool { return other != f && other.reliable() && other.covers(c) }) {
+				continue
+			}
+			if side.Of++; trial.Fails == trial.Inside {
+				side.Held++
+			}
+		}
+	}
+}

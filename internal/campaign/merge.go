@@ -1,0 +1,127 @@
+package campaign
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// faint is the severity under which an error is close to its limit, and comes and goes with the data.
+const faint = 2
+
+func (f *Finding) isFaint() bool { return f.Kind == op.Wrong && f.severity < faint }
+
+// originalOf returns the known finding that f, once shrunk, turns out to repeat.
+func (r *run) originalOf(ctx context.Context, f *Finding) (*Finding, error) {
+	for _, known := range r.result.Findings {
+		if known.hasShown(f.Failure) && f.resembles(known) || known.Kind.OfValues() && f.Kind.OfValues() && f.sharesASetting(known) {
+			return known, nil
+		}
+	}
+	original, err := r.continuedBy(ctx, f)
+	if errors.Is(err, errBudget) {
+		err = nil
+	}
+	return original, err
+}
+
+// resembles reports whether two failures of one kind are elusive in the same way. Neither then has a sharp edge to compare.
+func (f *Finding) resembles(known *Finding) bool {
+	return f.once || f.scene.rate > 0 && (known.scene.rate > 0 || known.once) || f.scene.stateful() && known.scene.stateful() ||
+		f.isFaint() && known.isFaint() || known.covers(f.Case()) || f.Case().Relation != "" && f.Case().Relation == known.Case().Relation
+}
+
+// sharesASetting reports whether f keeps a regime of the values that the known finding needs.
+func (f *Finding) sharesASetting(known *Finding) bool {
+	return slices.ContainsFunc(known.neededSettings(), func(name string) bool { return f.Case().Values[name] != "" })
+}
+
+// continuedBy finds the known region that f only extends. Shrinking stopped at
+// its border, and every step that makes f pass also does so across that border.
+func (r *run) continuedBy(ctx context.Context, f *Finding) (*Finding, error) {
+	f.budget = r.newBudget(f.budget.time, maxFlakyShrinkCalls)
+	var passing, blocked []shapes.Case
+	for _, c := range r.neighbours(f.Case()) {
+		if known := r.obstacle(f, c); known != nil && known.hasShown(f.Failure) {
+			blocked = append(blocked, c)
+		} else {
+			passing = append(passing, c)
+		}
+	}
+	for _, across := range blocked {
+		continues := true
+		for _, c := range passing {
+			answer, _, err := r.probe(ctx, f, f.scene, c)
+			if c.Shape = f.Case().Shape.Meet(across.Shape, c.Shape); answer == shapes.Passes && r.region.Check(c.Shape) == nil {
+				answer, _, err = r.probeAnywhere(ctx, f, f.scene, c)
+				continues = continues && answer != shapes.Fails
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		if continues {
+			return r.obstacle(f, across), nil
+		}
+	}
+	return nil, nil
+}
+
+// absorb merges the findings that f, now that its region is known or has grown, shows to be one bug with it.
+func (r *run) absorb(f *Finding) {
+	for i := 0; i < len(r.result.Findings); i++ {
+		for _, other := range r.result.Findings {
+			part := r.result.Findings[i]
+			if part != other && (part == f || other == f) && r.isPartOf(part, other) {
+				other.Also, other.Others = slices.Concat(other.Also, part.parts()), other.Others+part.Others+1
+				part.Also, r.result.Findings = nil, slices.Delete(r.result.Findings, i, i+1)
+				i--
+				break
+			}
+		}
+	}
+}
+
+func (r *run) isPartOf(part, whole *Finding) bool {
+	if part.Region == nil || whole.Region == nil || !part.Kind.OfValues() || !whole.Kind.OfValues() {
+		return false
+	}
+	if part.makesTheMistakeOf(whole) && slices.Index(r.result.Findings, whole) < slices.Index(r.result.Findings, part) {
+		return true
+	}
+	return hides(part.Kind, whole.Kind) && whole.reliable() && whole.covers(part.Case()) && r.isSymptom(part, whole)
+}
+
+// makesTheMistakeOf compares hints. Many bugs leave something unwritten, so that takes a common remainder too.
+func (f *Finding) makesTheMistakeOf(other *Finding) bool {
+	hint := f.Diagnosis.Hint
+	return hint.Name != "" && hint == other.Diagnosis.Hint && (hint.Name != "unwritten" || slices.ContainsFunc(f.Region.Rule.Conditions(), func(c string) bool {
+		return strings.Contains(c, "%") && slices.Contains(other.Region.Rule.Conditions(), c)
+	}))
+}
+
+// isSymptom reports whether part, which lies in the region of whole, is only those wrong values
+// as they overflow or vanish. Then it begins at that region's edge, or never leaves it.
+func (r *run) isSymptom(part, whole *Finding) bool {
+	c := part.Case()
+	onTheEdge := slices.ContainsFunc(r.neighbours(c), func(lower shapes.Case) bool { return !whole.covers(lower) })
+	leaves := slices.ContainsFunc(part.Region.Failing, func(s shapes.Shape) bool {
+		c.Shape = s
+		return !whole.covers(c)
+	})
+	if part.Kind == op.Zero {
+		return onTheEdge || !leaves
+	}
+	return (onTheEdge || !leaves) && !part.hasOwnEdge(whole)
+}
+
+// hasOwnEdge reports whether f has a sharp rule, whatever the values, with a condition that the other's lacks.
+func (f *Finding) hasOwnEdge(other *Finding) bool {
+	return len(f.Case().Values) == 0 && !f.Region.Fickle &&
+		!slices.ContainsFunc(f.Region.Trials, func(t shapes.Trial) bool { return t.Inside != t.Fails }) &&
+		slices.ContainsFunc(f.Region.Rule.Conditions(), func(c string) bool { return !slices.Contains(other.Region.Rule.Conditions(), c) })
+}

@@ -1,0 +1,198 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/properties"
+)
+
+func (p *page) rule(f *campaign.Finding) {
+	g := f.Region
+	if g == nil {
+		return
+	}
+	lines := []string{describeRegion(g)}
+	var beside []string
+	if len(g.Borders) > 0 {
+		beside = append(beside, "it passes at "+listOf(g.Borders, "or"))
+	}
+	if n := len(g.Irrelevant); n > 0 && len(g.Rule.Conditions()) > 0 {
+		beside = append(beside, fmt.Sprintf("%s %s not matter", listOf(g.Irrelevant, "and"), map[bool]string{true: "does", false: "do"}[n == 1]))
+	}
+	if beside != nil {
+		lines = append(lines, strings.Join(beside, "; "))
+	}
+	tested := fmt.Sprintf("%d of %d fresh cases in it failed", g.Inside.Held, g.Inside.Of)
+	if g.Outside.Of > 0 {
+		tested += fmt.Sprintf(", and %d of %d just outside it did not", g.Outside.Held, g.Outside.Of)
+	}
+	if g.Inside.Of == 0 {
+		tested = "it was not tested on fresh cases"
+	}
+	p.lines("rule", "", append(lines, tested))
+}
+
+var operatorSigns = regexp.MustCompile(`[<>=!]=|[<>%*]`)
+
+func describeRegion(g *campaign.Region) string {
+	var conditions, needs []string
+	for _, condition := range g.Rule.Conditions() {
+		conditions = append(conditions, operatorSigns.ReplaceAllString(condition, " $0 "))
+	}
+	text := "fails at every shape"
+	if conditions != nil {
+		text = "fails when " + listOf(conditions, "and")
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.Needs)) {
+		needs = append(needs, name+"="+g.Needs[name])
+	}
+	if needs != nil {
+		text += ", with " + listOf(needs, "and")
+	}
+	return text
+}
+
+// also lists what was merged into a finding, without repeating a line.
+func (p *page) also(operator *op.Operator, f *campaign.Finding) {
+	const mostListed = 4
+	var lines []string
+	for _, part := range f.Also {
+		line := fmt.Sprintf("%s at %s", part.Kind, describeCase(operator.Space, part.Case()))
+		if part.Region != nil && part.Kind == f.Kind {
+			line = describeRegion(part.Region)
+		}
+		if !slices.Contains(lines, line) && len(lines) < mostListed && (f.Region == nil || line != describeRegion(f.Region)) {
+			lines = append(lines, line)
+		}
+	}
+	p.lines("also", "", lines)
+}
+
+func (p *page) diagnosis(operator *op.Operator, f *campaign.Finding) {
+	d := f.Diagnosis
+	if d.Hint.Name != "" {
+		p.field("hint", "%s: %s", d.Hint.Name, d.Hint.Meaning)
+	}
+	var lines []string
+	if d.Spreads != nil && !f.Case().Shape.Covers(d.Shape) {
+		lines = []string{"at " + operator.Space.Format(d.Shape) + ", which leaves room to see:"}
+	}
+	drawn := false
+	for _, s := range d.Spreads {
+		lines = append(lines, describeSpread(operator, s))
+		if s.Map != nil && !drawn {
+			lines, drawn = append(lines, drawMap(s.Map)...), true
+		}
+	}
+	p.lines("where", "", lines)
+}
+
+func describeSpread(operator *op.Operator, s properties.Spread) string {
+	switch {
+	case s.Right:
+		return s.Output + " is right"
+	case s.Extents == nil:
+		return s.Output + " is slightly off all over"
+	}
+	var places []string
+	first := ""
+	for i, e := range s.Extents {
+		if len(e.Wrong) == e.Of {
+			continue
+		}
+		name := e.Name
+		if len(e.Wrong) > 1 {
+			name += "s"
+		}
+		places = append(places, fmt.Sprintf("%s %s of %d", name, describeRuns(e.Wrong), e.Of))
+		if chunk, at := operator.Chunks[e.Name], s.First[i].Index; chunk > 0 {
+			first = fmt.Sprintf("; the first is %s %d, number %d in chunk %d if chunks hold %d", e.Name, at, at%chunk, at/chunk, chunk)
+		}
+	}
+	if places == nil {
+		return s.Output + " is wrong throughout"
+	}
+	return s.Output + " is wrong in " + strings.Join(places, ", ") + first
+}
+
+// describeRuns writes ascending numbers as "0-3, 7".
+func describeRuns(numbers []int) string {
+	const mostRuns = 5
+	var runs []string
+	for i, j := 0, 0; i < len(numbers); i = j + 1 {
+		for j = i; j+1 < len(numbers) && numbers[j+1] == numbers[j]+1; j++ {
+		}
+		if len(runs) == mostRuns {
+			return strings.Join(runs, " ") + " ..."
+		}
+		runs = append(runs, strings.TrimSuffix(fmt.Sprintf("%d-%d", numbers[i], numbers[j]), fmt.Sprintf("-%d", numbers[i])))
+	}
+	return strings.Join(runs, " ")
+}
+
+func drawMap(m *properties.ErrorMap) []string {
+	across := m.Across + "s across"
+	if m.Step[1] > 1 {
+		across += fmt.Sprintf(", %d to a cell", m.Step[1])
+	}
+	rows := [][]string{}
+	for i, row := range m.Rows {
+		label := ""
+		if m.Down != "" {
+			label = fmt.Sprint(m.Down, " ", i*m.Step[0])
+		}
+		rows = append(rows, []string{"", label, row})
+	}
+	rows[0] = append(rows[0], "("+across+"; # is wrong, + partly)")
+	return align(rows)
+}
+
+func listOf(items []string, conjunction string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " " + conjunction + " " + items[len(items)-1]
+}
+
+// coverage says what a passing search met, and what it was not allowed to send.
+func (p *page) coverage(r *campaign.Result) {
+	if r.Generated == 0 {
+		return
+	}
+	var sizes, types []string
+	for _, axis := range r.Operator.Space.AxisNames() {
+		if seen, ok := r.Covered.Sizes[axis]; ok {
+			sizes = append(sizes, axis+" "+strings.TrimSuffix(fmt.Sprintf("%d-%d", seen.Lo, seen.Hi), fmt.Sprintf("-%d", seen.Lo)))
+		}
+	}
+	for _, dtype := range slices.Sorted(maps.Keys(r.Covered.DTypes)) {
+		types = append(types, string(dtype))
+	}
+	lines := []string{fmt.Sprintf("%s; %s; %d regimes and options", strings.Join(sizes, ", "), listOf(types, "and"), len(r.Covered.Settings))}
+	if relations := slices.Sorted(maps.Keys(r.Covered.Relations)); relations != nil {
+		lines = append(lines, "the relations "+strings.Join(relations, ", "))
+	}
+	p.lines("covered", "", lines)
+
+	var skipped []string
+	if undeclared := undeclaredFeatures(r); len(undeclared) > 0 {
+		skipped = append(skipped, "the undeclared features "+strings.Join(undeclared, ", "))
+	}
+	if r.Kernel.Domain != "" {
+		skipped = append(skipped, "shapes outside the kernel's domain, "+r.Kernel.Domain)
+	}
+	if r.Where != "" {
+		skipped = append(skipped, "shapes outside "+r.Where)
+	}
+	p.lines("skipped", "", skipped)
+}
+
+func undeclaredFeatures(r *campaign.Result) []string {
+	return slices.DeleteFunc(slices.Clone(r.Operator.Features), r.Kernel.Has)
+}

@@ -1,0 +1,47 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/opdiff/opdiff/internal/score"
+)
+
+// ScoreText renders each rule's score, and what it missed.
+func ScoreText(r *score.Result) string {
+	var p page
+	rows := [][]string{{"rule", "faults caught", "cases until caught", "false alarms", "sound kernels failed"}}
+	for _, s := range r.Summaries() {
+		rows = append(rows, []string{
+			s.Rule, fmt.Sprintf("%d of %d", s.Caught, s.Faults), fmt.Sprintf("median %d, at most %d", s.MedianCases, s.MostCases),
+			fmt.Sprintf("%d in %d cases", s.FalseAlarms, s.SoundCases), fmt.Sprintf("%d of %d", s.AlarmedKernels, s.SoundKernels),
+		})
+	}
+	p.table(rows)
+	p.WriteString("\n")
+	for _, s := range r.Summaries() {
+		if len(s.Missed) > 0 {
+			p.heading("%s missed", s.Rule)
+			p.paragraph(strings.Join(s.Missed, ", "))
+		}
+	}
+	p.heading("Every rule saw opdiff's cases of seed %d. A rule that fails sound kernels may catch a fault by a false alarm.", r.Seed)
+	if r.Interrupted {
+		p.heading("interrupted after %s", count(len(r.Rows), "kernel"))
+	}
+	return p.String()
+}
+
+// ScoreJSON renders a score for programs.
+func ScoreJSON(r *score.Result) ([]byte, error) {
+	type object = map[string]any
+	kernels := []object{}
+	for _, row := range r.Rows {
+		first, failures := map[string]int{}, map[string]int{}
+		for i, rule := range r.Rules {
+			first[rule], failures[rule] = row.First[i], row.Failures[i]
+		}
+		kernels = append(kernels, object{"name": row.Name, "sound": row.Sound, "cases": row.Cases, "first_failure": first, "failures": failures})
+	}
+	return encode(object{"schema": 1, "seed": fmt.Sprint(r.Seed), "interrupted": r.Interrupted, "rules": r.Summaries(), "kernels": kernels})
+}

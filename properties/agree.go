@@ -1,0 +1,30 @@
+package properties
+
+import (
+	"math"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// Disagreement compares two replies to one call, both of which the verdict has
+// passed. They may differ by as much as either may differ from the oracle, so
+// a kernel need not be bit-reproducible.
+func Disagreement(want *oracle.Result, first, second op.Reply) *Violation {
+	for _, output := range want.Outputs {
+		got := second.Tensors[output.Name]
+		output.Values = tensor.Values[float64](first.Tensors[output.Name])
+		for i, x := range tensor.Values[float64](got) {
+			// Each was stored with a rounding of its own.
+			store := output.DType.HalfULP(max(math.Abs(x), math.Abs(output.Values[i])))
+			output.Values[i] += min(max(x-output.Values[i], -2*store), 2*store)
+		}
+		m := measure(&output, got)
+		if v := violation(&output, got, m, m.localReadings()); v != nil {
+			v.Kind, v.Message = op.Unstable, output.Name+" differs between two runs of one call"
+			return v
+		}
+	}
+	return nil
+}

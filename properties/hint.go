@@ -1,0 +1,121 @@
+package properties
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// A Hint names a mistake that explains a wrong reply.
+type Hint struct{ Name, Meaning string }
+
+// An Exhibit is a call, its reference, and a reply of the right layout with wrong values.
+type Exhibit struct {
+	Call  op.Call
+	Want  *oracle.Result
+	Reply op.Reply
+}
+
+// fewestForAPattern is how many wrong elements it takes to speak of a constant or a factor.
+const fewestForAPattern = 4
+
+// Suspect returns the first mistake that explains every exhibit, or the zero Hint.
+// The last exhibit should be the roomiest.
+func Suspect(operator *op.Operator, arithmetic oracle.Arithmetic, exhibits ...Exhibit) Hint {
+	passes := func(call op.Call, reply op.Reply, arithmetic oracle.Arithmetic) bool {
+		want, err := operator.Oracle(call, arithmetic)
+		if err != nil || want.Unjudgeable != "" {
+			return false
+		}
+		// What zeros would pass, anything small would.
+		verdict := Judge(want, reply, Limits{})
+		return verdict.Violation == nil && slices.ContainsFunc(want.Outputs, func(o oracle.Output) bool { return !zerosWouldPass(o) })
+	}
+	all := func(explains func(Exhibit) bool) bool {
+		return !slices.ContainsFunc(exhibits, func(e Exhibit) bool { return !explains(e) })
+	}
+	for _, mistake := range operator.Mistakes {
+		if all(func(e Exhibit) bool {
+			call, reply, ok := mistake.Undo(e.Call, e.Reply)
+			return ok && passes(call, reply, arithmetic)
+		}) {
+			return Hint{mistake.Name, mistake.Meaning}
+		}
+	}
+	roomiest := exhibits[len(exhibits)-1]
+	if hint := cmp.Or(roomiest.unwritten(), roomiest.constantFactor(exhibits)); hint.Name != "" || !roomiest.widespread() {
+		return hint
+	}
+	for _, coarser := range []oracle.Arithmetic{{Precision: oracle.F16}, {Precision: oracle.BF16}} {
+		if all(func(e Exhibit) bool { return passes(e.Call, e.Reply, coarser) }) {
+			return Hint{"coarser-arithmetic", fmt.Sprintf("the error is as large as rounding to %s would make it", coarser.Precision)}
+		}
+	}
+	return Hint{}
+}
+
+func (e Exhibit) unwritten() Hint {
+	for _, output := range e.Want.Outputs {
+		got := e.Reply.Tensors[output.Name]
+		var wrong, wanted []float64
+		values := tensor.Values[float64](got)
+		for i, marked := range marks(&output, got) {
+			if marked {
+				wrong, wanted = append(wrong, values[i]), append(wanted, output.Values[i])
+			}
+		}
+		if len(wrong) > 0 && slices.Min(wrong) == slices.Max(wrong) && wrong[0]-wrong[0] == 0 &&
+			(wrong[0] == 0 || len(wrong) >= fewestForAPattern && slices.Min(wanted) != slices.Max(wanted)) {
+			return Hint{"unwritten", fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output.Name, wrong[0])}
+		}
+	}
+	return Hint{}
+}
+
+// constantFactor fits one factor to each wrong output of e, and tries those on every exhibit.
+func (e Exhibit) constantFactor(exhibits []Exhibit) (hint Hint) {
+	factors := map[string]float64{}
+	for _, output := range e.Want.Outputs {
+		got := e.Reply.Tensors[output.Name]
+		if m := measure(&output, got); violation(&output, got, m, m.readings(Limits{})) != nil {
+			if len(output.Values) < fewestForAPattern {
+				return Hint{}
+			}
+			factors[output.Name] = m.overlap / m.want
+			hint = cmp.Or(hint, Hint{"constant-factor", fmt.Sprintf("%s is %s times what it should be", output.Name, formatFactor(factors[output.Name]))})
+		}
+	}
+	for _, exhibit := range exhibits {
+		// The reference is scaled, as scaling the reply would round it a second time.
+		scaled := oracle.Result{Outputs: slices.Clone(exhibit.Want.Outputs)}
+		for i, output := range scaled.Outputs {
+			if factor, ok := factors[output.Name]; ok {
+				scaled.Outputs[i].Values = floats.ScaleTo(make([]float64, len(output.Values)), factor, output.Values)
+			}
+		}
+		if v := Judge(&scaled, exhibit.Reply, Limits{}); v.Violation != nil || v.Unjudged != "" {
+			return Hint{}
+		}
+	}
+	if slices.Contains(slices.Collect(maps.Values(factors)), 1) {
+		return Hint{}
+	}
+	return hint
+}
+
+// widespread reports whether the error is all over some output, as rounding's is.
+func (e Exhibit) widespread() bool {
+	return slices.ContainsFunc(e.Want.Outputs, func(output oracle.Output) bool {
+		got := e.Reply.Tensors[output.Name]
+		m := measure(&output, got)
+		return violation(&output, got, m, m.readings(Limits{})) != nil && len(output.Values) >= fewestForAPattern &&
+			(m.badRows == 0 || 2*m.badRows >= len(output.Rows))
+	})
+}

@@ -1,0 +1,303 @@
+package shapes
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// An Answer is what a probe learned about a failure.
+type Answer int
+
+// The answers.
+const (
+	Hidden Answer = iota // nothing: another bug is in the way, or the case was not judged
+	Passes
+	Fails
+)
+
+const (
+	exploringProbes = 420
+	probesPerRound  = 24
+	trialsPerSide   = 20
+)
+
+// An Explorer finds the rule of a failure, by probing around its minimal case.
+type Explorer struct {
+	Region *Region
+	Budget float64 // the cost of the largest shape to try
+
+	// Probe runs a case. An error ends the exploring.
+	Probe func(Case) (Answer, error)
+	// Revealing returns the case with other values that show most faults.
+	Revealing func(Case) []Case
+	// Avoid, if set, says where a probe would be hidden.
+	Avoid func(Case) bool
+	// Hurry, if set, says when to stop exploring and test the rule as it stands.
+	Hurry func() bool
+}
+
+// An Explanation is a rule and the evidence for it.
+type Explanation struct {
+	Rule *Rule
+	// Borders are changes to the minimal case, such as "len=64", that make it pass.
+	Borders []string
+	// Irrelevant are the axes that were varied, and are in no condition.
+	Irrelevant []string
+	// Trials are fresh cases on which the finished rule was tested.
+	Trials []Trial
+	// Failing are all the shapes that failed.
+	Failing []Shape
+	// Fickle says that a shape passed with some values, and failed with others.
+	Fickle bool
+}
+
+// A Trial is a shape inside a rule or just outside it, and what it did.
+type Trial struct {
+	Shape
+	Inside, Fails bool
+}
+
+type exploring struct {
+	Explorer
+	anchor  Case
+	random  Stream
+	moves   []move
+	answers map[string]Answer
+	samples []sample
+	rule    *Rule
+	fickle  bool // a shape has both passed and failed
+	probes  int
+	err     error
+}
+
+var errEnough = errors.New("enough probes")
+
+// Explore returns the rule of the failure of anchor. known holds what is
+// already known of other shapes. With an error, the rule is the best so far.
+func (e Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
+	x := &exploring{Explorer: e, anchor: anchor, random: Stream(anchor.Seed), moves: e.Region.Space.moves(), answers: map[string]Answer{}}
+	x.Budget = max(e.Budget, 4*e.Region.Space.Cost(anchor.Shape))
+	x.record(anchor.Shape, Fails)
+	for _, t := range known {
+		x.record(t.Shape, map[bool]Answer{true: Fails, false: Passes}[t.Fails])
+	}
+	x.relearn()
+	for _, m := range x.moves {
+		x.sweep(m)
+		x.relearn()
+	}
+	for calm := 0; calm < 3 && x.err == nil; calm++ {
+		if x.challenge() {
+			calm = -1
+		}
+	}
+	if x.err == errEnough {
+		x.err = nil
+	}
+	trials := x.test()
+	return x.explanation(trials), x.err
+}
+
+func (x *exploring) relearn() { x.rule = x.Region.Space.learn(x.anchor.Shape, x.samples) }
+
+func (x *exploring) record(s Shape, answer Answer) {
+	key := fmt.Sprint(s)
+	if _, seen := x.answers[key]; seen {
+		return
+	}
+	if x.answers[key] = answer; answer != Hidden {
+		x.samples = append(x.samples, sample{s, answer == Fails})
+	}
+}
+
+// ask probes a shape, once.
+func (x *exploring) ask(s Shape) Answer {
+	if answer, seen := x.answers[fmt.Sprint(s)]; seen || x.err != nil {
+		return answer
+	}
+	if x.probes >= exploringProbes || x.Hurry != nil && x.Hurry() {
+		x.err = errEnough
+		return Hidden
+	}
+	if x.avoids(s) {
+		return Hidden
+	}
+	answer := x.run(x.anchor.withShape(s))
+	if x.err == nil {
+		x.record(s, answer)
+	}
+	return answer
+}
+
+func (x *exploring) avoids(s Shape) bool { return x.Avoid != nil && x.Avoid(x.anchor.withShape(s)) }
+
+// run gives a surprising pass more chances, as these values may not show the failure there.
+func (x *exploring) run(c Case) Answer {
+	answer := x.probe(c)
+	if answer != Passes || !x.fickle && !x.rule.Holds(c.Shape) {
+		return answer
+	}
+	others := []Case{c.reseeded(x.probes)}
+	if x.rule.Holds(c.Shape) {
+		others = append(others, x.Revealing(c)[0])
+	}
+	for _, other := range others {
+		if x.probe(other) == Fails {
+			x.fickle = true
+			return Fails
+		}
+	}
+	return answer
+}
+
+func (x *exploring) probe(c Case) (answer Answer) {
+	if x.err == nil {
+		x.probes++
+		answer, x.err = x.Probe(c)
+	}
+	return answer
+}
+
+// sweep takes one size of the anchor over the usual edges, and closes in on the first changes.
+func (x *exploring) sweep(m move) {
+	from := m.size(x.anchor.Shape)
+	sizes := []int{from - 1, from + 1, from + 2, from + 7, from + 64, 2 * from, 1, 4, 16, 24, 64, 81, 128, 129, 200, 256, 513}
+	if m.axis == Seqs {
+		sizes = []int{from - 1, from + 1, from + 2, 8, 33, 130}
+	}
+	sizes = slices.Compact(slices.Sorted(slices.Values(sizes)))
+	at := func(n int) Answer {
+		if n >= 1 {
+			if s, ok := x.Region.place(m.apply(x.anchor.Shape, n), x.Budget); ok {
+				return x.ask(s)
+			}
+		}
+		return Hidden
+	}
+	const mostEdges = 3
+	last, edges := 0, 0
+	for _, n := range sizes {
+		if at(n) == Hidden {
+			continue
+		}
+		if before := at(last); last > 0 && before != at(n) && edges < mostEdges {
+			edges++
+			for lo, hi := last, n; hi-lo > 1; {
+				if mid := (lo + hi) / 2; at(mid) == before {
+					lo = mid
+				} else {
+					hi = mid
+				}
+			}
+		}
+		last = n
+	}
+}
+
+// challenge tries the rule where it is most likely to be wrong, and reports whether it changed.
+func (x *exploring) challenge() bool {
+	before := x.rule.String()
+	try := func(s Shape, found bool) bool {
+		if !found {
+			return false
+		}
+		answer := x.ask(s)
+		if answer != Hidden && (answer == Fails) != x.rule.Holds(s) {
+			x.closeIn(s, answer)
+			x.relearn()
+		}
+		return answer != Hidden
+	}
+	for range probesPerRound / 4 {
+		try(x.novelInside())
+		try(x.familiarOutside())
+		try(x.anyInside())
+		try(x.anyOutside())
+	}
+	for i := 0; i < len(x.rule.atoms); i++ {
+		const mostHalvings = 12
+		for n := 0; n < mostHalvings && i < len(x.rule.atoms) && try(x.inTheGap(x.rule.atoms[i])); n++ {
+		}
+	}
+	return x.rule.String() != before
+}
+
+// closeIn walks from a surprise toward the anchor, one size at a time, and so finds which sizes caused it.
+func (x *exploring) closeIn(s Shape, surprise Answer) {
+	for _, m := range x.moves[:len(x.moves)-len(x.Region.Space.Ties)] {
+		near, far := m.size(x.anchor.Shape), m.size(s)
+		for n := near; n != far; n = (near + far) / 2 {
+			moved, ok := x.Region.place(m.apply(s, n), x.Budget)
+			if ok && x.rule.Holds(moved) != (surprise == Fails) && x.ask(moved) == surprise {
+				s, far = moved, n
+			} else {
+				near = n
+			}
+			if max(far-near, near-far) <= 1 || surprise == Fails {
+				break
+			}
+		}
+	}
+}
+
+// test runs the finished rule on shapes and data that it was not made from.
+func (x *exploring) test() (trials []Trial) {
+	for i := 0; i < 4*trialsPerSide && len(trials) < 2*trialsPerSide && x.err == nil; i++ {
+		s, ok := []func() (Shape, bool){x.anyInside, x.anyOutside}[i%2]()
+		if !ok {
+			continue
+		}
+		x.answers[fmt.Sprint(s)] = Hidden
+		if answer := x.probe(x.anchor.withShape(s).reseeded(i)); answer != Hidden {
+			trials = append(trials, Trial{s, x.rule.Holds(s), answer == Fails})
+		}
+	}
+	return trials
+}
+
+func (x *exploring) explanation(trials []Trial) Explanation {
+	e := Explanation{Rule: x.rule, Trials: trials, Fickle: x.fickle}
+	varied := map[string]bool{}
+	for _, s := range x.samples {
+		if !s.fails {
+			continue
+		}
+		e.Failing = append(e.Failing, s.Shape)
+		for _, m := range x.moves {
+			varied[m.axis] = varied[m.axis] || x.rule.Holds(s.Shape) && m.size(s.Shape) != m.size(x.anchor.Shape)
+		}
+	}
+	for _, m := range x.moves[:len(x.moves)-len(x.Region.Space.Ties)] {
+		if varied[m.axis] && !x.dependsOn(m.axis) {
+			e.Irrelevant = append(e.Irrelevant, m.axis)
+		}
+		e.Borders = append(e.Borders, x.borders(m)...)
+	}
+	return e
+}
+
+// dependsOn reports whether the rule speaks of an axis, or of one that follows from it.
+func (x *exploring) dependsOn(axis string) bool {
+	return x.rule.mentions(axis) || (axis == Len || axis == Seqs) && x.rule.mentions(Tokens) ||
+		slices.ContainsFunc(x.Region.Space.Ratios, func(r Ratio) bool { return (r.Of == axis || r.Per == axis) && x.rule.mentions(r.Name) })
+}
+
+// borders returns the nearest passing value on each side of the anchor, along one move.
+func (x *exploring) borders(m move) (borders []string) {
+	from, nearest := m.size(x.anchor.Shape), map[bool]int{}
+	for _, s := range x.samples {
+		n := m.size(s.Shape)
+		if moved := m.apply(x.anchor.Shape, n); s.fails || x.rule.Holds(s.Shape) || !slices.Equal(moved.Lens, s.Lens) || !maps.Equal(moved.Axes, s.Axes) {
+			continue
+		}
+		if known, ok := nearest[n > from]; !ok || (n < known) == (n > from) {
+			nearest[n > from] = n
+		}
+	}
+	for _, n := range slices.Sorted(maps.Values(nearest)) {
+		borders = append(borders, fmt.Sprintf("%s=%d", m.axis, n))
+	}
+	return borders
+}

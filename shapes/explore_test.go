@@ -1,0 +1,90 @@
+package shapes
+
+import (
+	"errors"
+	"slices"
+	"testing"
+)
+
+func explore(t *testing.T, region *Region, anchor Case, fails func(Case) bool) (e Explanation, calls int) {
+	t.Helper()
+	e, err := Explorer{Region: region, Budget: 1e9, Revealing: sixOthers, Probe: func(c Case) (Answer, error) {
+		if calls++; region.Check(c.Shape) != nil {
+			t.Fatalf("probed %v, outside the region", c.Shape)
+		}
+		return map[bool]Answer{true: Fails, false: Passes}[fails(c)], nil
+	}}.Explore(anchor, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e, calls
+}
+
+func TestFindsTheExactRule(t *testing.T) {
+	for want, fault := range map[string]func(sizes) bool{
+		"":                               func(sizes) bool { return true },
+		"len>=65,len%64==1,dv%8!=0":      func(s sizes) bool { return s.len > 64 && s.len%64 == 1 && s.dv%8 != 0 },
+		"len>=64,hv>=9,dk>=81,dk<=96":    func(s sizes) bool { return s.dk > 80 && s.dk <= 96 && s.hv > 8 && s.len >= 64 },
+		"len>=65,len%64!=0":              func(s sizes) bool { return s.len > 64 && s.len%64 != 0 },
+		"len%32>=17":                     func(s sizes) bool { return s.len%32 > 16 },
+		"len*hv>=513":                    func(s sizes) bool { return s.len*s.hv > 512 },
+		"len*hv>=528,len*hv%16==0":       func(s sizes) bool { return s.len*s.hv > 512 && s.len*s.hv%16 == 0 },
+		"dk*dv>=4097":                    func(s sizes) bool { return s.dk*s.dv > 4096 },
+		"seqs*hv>=41":                    func(s sizes) bool { return s.seqs*s.hv > 40 },
+		"tokens>=301":                    func(s sizes) bool { return s.tokens > 300 },
+		"dk==dv,dk>=2":                   func(s sizes) bool { return s.dk == s.dv && s.dk > 1 },
+		"dk>dv":                          func(s sizes) bool { return s.dk > s.dv },
+		"hqk>=2,ratio>=2":                func(s sizes) bool { return s.hqk > 1 && s.hv > s.hqk },
+		"seqs>=3,dk==128":                func(s sizes) bool { return s.seqs > 2 && s.dk == 128 },
+		"hv>=9,hv%8!=0":                  func(s sizes) bool { return s.hv > 8 && s.hv%8 != 0 },
+		"dv>=48,dv%16==0":                func(s sizes) bool { return s.dv > 32 && s.dv%16 == 0 },
+		"len>=64,dk>=129,dk<=176,dv>=81": func(s sizes) bool { return s.len >= 64 && s.dk > 128 && s.dk <= 176 && s.dv > 80 },
+		"len>=100,len<=150,dv%2==1":      func(s sizes) bool { return s.len >= 100 && s.len <= 150 && s.dv%2 == 1 },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			region, fails := mustRegion(t, ""), someSequence(fault)
+			anchors, shrinkCalls := shrinkFromSeeds(t, region, 2, fails)
+			for _, anchor := range anchors {
+				e, calls := explore(t, region, anchor, fails)
+				for seed := range uint64(1000) {
+					if s := drawShape(region, seed); e.Rule.Holds(s) != fails(Case{Shape: s}) {
+						t.Fatalf("from %v: got %s, which is wrong at %v", anchor.Shape, e.Rule, s)
+					}
+				}
+				if shrinkCalls+calls >= 1000 || len(e.Trials) < 20 || slices.ContainsFunc(e.Trials, func(t Trial) bool { return t.Inside != t.Fails }) {
+					t.Errorf("%s took %d and %d calls, and had the trials %v", e.Rule, shrinkCalls, calls, e.Trials)
+				}
+			}
+		})
+	}
+}
+
+func TestNamesTheBordersAndWhatDoesNotMatter(t *testing.T) {
+	e, _ := explore(t, mustRegion(t, "dk%16==0,dk<=128"), Case{Shape: shape(1, 1, 48, 1, 65)}, someSequence(func(s sizes) bool {
+		return s.len > 64 && s.dk > 32 && s.dk <= 80
+	}))
+	if e.Rule.String() != "len>=65,dk>=48,dk<=80" || !slices.Equal(e.Borders, []string{"len=64", "dk=32", "dk=96"}) ||
+		!slices.Equal(e.Irrelevant, []string{"seqs", "hqk", "hv", "dv"}) || !slices.Equal(e.Rule.Exits(), []string{"len<65", "dk<48", "dk>80"}) {
+		t.Errorf("got %s, %v, %v", e.Rule, e.Borders, e.Irrelevant)
+	}
+}
+
+func TestAnotherBugAndShyDataDoNotBendTheRule(t *testing.T) {
+	e, _ := explore(t, mustRegion(t, ""), Case{Shape: shape(1, 2, 1, 1, 2), Seed: 1}, func(c Case) bool {
+		shy := Mix(c.Seed, uint64(c.Shape.Tokens()+c.Shape.Axes["dk"]))%10 == 0
+		return someSequence(func(s sizes) bool { return !shy && s.len > 1 && s.hv > 1 && s.dv%16 != 0 || s.len >= 64 && s.dk > 128 })(c)
+	})
+	if e.Rule.String() != "len>=2,hv>=2,dv%16!=0" {
+		t.Errorf("got %s", e.Rule)
+	}
+}
+
+func TestAnErrorLeavesWhatIsKnown(t *testing.T) {
+	stop := errors.New("stop")
+	e, err := Explorer{Region: mustRegion(t, ""), Probe: func(Case) (Answer, error) { return Hidden, stop }}.
+		Explore(Case{Shape: shape(1, 1, 17, 1, 1)}, []Trial{{Shape: shape(1, 1, 16, 1, 1)}})
+	if err != stop || e.Rule.String() != "dk>=17" || e.Trials != nil {
+		t.Errorf("got %s, %v", e.Rule, err)
+	}
+}

@@ -1,0 +1,182 @@
+package shapes
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+// candidates is how many shapes are drawn in search of one worth probing.
+const candidates = 150
+
+// nearby draws new shapes around the rule's failing samples, and returns the
+// one that score rates highest. A negative score rejects a shape. aim may adjust each draw.
+func (x *exploring) nearby(aim func(Shape) Shape, score func(Shape, point) float64) (best Shape, found bool) {
+	bases, highest := x.failingInside(), -1.0
+	for range candidates {
+		s, ok := x.Region.place(aim(x.mutate(bases[x.random.IntN(len(bases))])), x.Budget)
+		if !ok {
+			continue
+		}
+		if rating := score(s, x.longest(s)); rating > highest && rating >= 0 {
+			if _, seen := x.answers[fmt.Sprint(s)]; seen || x.avoids(s) {
+				continue
+			}
+			if best, found, highest = s, true, rating; math.IsInf(rating, 1) {
+				break
+			}
+		}
+	}
+	return best, found
+}
+
+func unaimed(s Shape) Shape { return s }
+
+// takeIf is the score of a search for any shape at all that meets a condition.
+func takeIf(ok bool) float64 {
+	if ok {
+		return math.Inf(1)
+	}
+	return -1
+}
+
+func (x *exploring) longest(s Shape) point {
+	return slices.MaxFunc(x.Region.Space.points(s), slices.Compare)
+}
+
+func (x *exploring) failingInside() (shapes []Shape) {
+	for _, s := range x.samples {
+		if s.fails && x.rule.Holds(s.Shape) {
+			shapes = append(shapes, s.Shape)
+		}
+	}
+	return shapes
+}
+
+func (x *exploring) anyInside() (Shape, bool) {
+	return x.nearby(unaimed, func(s Shape, _ point) float64 { return takeIf(x.rule.Holds(s)) })
+}
+
+// traits returns a count of how many things a point lacks that all the rule's
+// failures so far have in common, such as a remainder.
+func (x *exploring) traits() func(point) (lacking float64) {
+	var failing []point
+	for _, s := range x.failingInside() {
+		failing = append(failing, x.longest(s))
+	}
+	shared := slices.DeleteFunc(x.Region.Space.atomsAt(failing[0], failing, nil), func(a atom) bool {
+		return a.op == "<=" && a.modulus == 0 && a.other == none || slices.ContainsFunc(failing, a.negated().holds)
+	})
+	return func(p point) (lacking float64) {
+		for _, a := range shared {
+			if !a.holds(p) {
+				lacking++
+			}
+		}
+		return lacking
+	}
+}
+
+// novelInside looks for the shape in the rule that is least like its failures. The true rule may be narrower.
+func (x *exploring) novelInside() (Shape, bool) {
+	lacking := x.traits()
+	return x.nearby(unaimed, func(s Shape, p point) float64 {
+		if !x.rule.Holds(s) {
+			return -1
+		}
+		return lacking(p)
+	})
+}
+
+// familiarOutside looks for the shape just outside the rule that is most like its failures. The true rule may be wider.
+func (x *exploring) familiarOutside() (Shape, bool) {
+	if len(x.rule.atoms) == 0 {
+		return Shape{}, false
+	}
+	lacking, missed := x.traits(), x.rule.atoms[x.random.IntN(len(x.rule.atoms))]
+	return x.nearby(unaimed, func(s Shape, p point) float64 {
+		if !x.missesOnly(missed, s, p) {
+			return -1
+		}
+		return 1 / (1 + lacking(p))
+	})
+}
+
+func (x *exploring) missesOnly(missed atom, s Shape, p point) bool {
+	return !missed.holds(p) && x.rule.violations(s) == 1
+}
+
+// anyOutside draws a shape that misses one condition, and meets the others.
+func (x *exploring) anyOutside() (Shape, bool) {
+	if len(x.rule.atoms) == 0 {
+		return Shape{}, false
+	}
+	missed := x.rule.atoms[x.random.IntN(len(x.rule.atoms))]
+	return x.nearby(unaimed, func(s Shape, p point) float64 { return takeIf(x.missesOnly(missed, s, p)) })
+}
+
+// inTheGap looks for a shape halfway between a bound and the nearest that passes for missing it.
+func (x *exploring) inTheGap(missed atom) (Shape, bool) {
+	if missed.other != none || missed.op != ">=" && missed.op != "<=" {
+		return Shape{}, false
+	}
+	distance := func(a, b int) int { return max(a-b, b-a) }
+	passing := math.MaxInt32
+	for _, s := range x.samples {
+		if p := x.longest(s.Shape); !s.fails && x.missesOnly(missed, s.Shape, p) && distance(missed.of(p), missed.bound) < distance(passing, missed.bound) {
+			passing = missed.of(p)
+		}
+	}
+	gap, target := distance(passing, missed.bound), (passing+missed.bound)/2
+	if gap <= 1 {
+		return Shape{}, false
+	}
+	names := x.Region.Space.AxisNames()
+	aim := func(s Shape) Shape {
+		axes := missed.axes()
+		solved, n := x.random.IntN(len(axes)), target
+		if len(axes) == 2 {
+			s = x.set(s, names[axes[1-solved]], 1+x.random.IntN(int(math.Sqrt(float64(target)))+1))
+			n = target/max(x.longest(s)[axes[1-solved]], 1) + x.random.IntN(2)
+		}
+		return x.set(s, names[axes[solved]], max(n+missed.modulus*x.random.IntN(3), 1))
+	}
+	return x.nearby(aim, func(s Shape, p point) float64 {
+		if n := missed.of(p); x.missesOnly(missed, s, p) && distance(n, missed.bound) < gap {
+			return 1 / float64(distance(n, target))
+		}
+		return -1
+	})
+}
+
+// set gives an axis a size, if it is one that can be moved.
+func (x *exploring) set(s Shape, axis string, n int) Shape {
+	if axis == Tokens {
+		axis, n = Len, max(n/len(s.Lens), 1)
+	}
+	if i := slices.IndexFunc(x.moves, func(m move) bool { return m.axis == axis }); i >= 0 && n <= maxSeqs {
+		return x.moves[i].apply(s, n)
+	}
+	return s
+}
+
+func (x *exploring) mutate(s Shape) Shape {
+	for range 1 + x.random.IntN(3) {
+		m := x.moves[x.random.IntN(len(x.moves))]
+		n, tile := m.size(s), 4<<x.random.IntN(5)
+		switch x.random.IntN(6) {
+		case 0:
+			n += x.random.IntN(7) - 3
+		case 1:
+			n += tile * (x.random.IntN(4) - 1)
+		case 2:
+			n = tile*(1+x.random.IntN(4)) + x.random.IntN(3) - 1
+		case 3:
+			n = 1 + x.random.IntN(8)
+		default:
+			n = 1 + x.random.IntN(2*max(n, tile))
+		}
+		s = m.apply(s, max(n, 1))
+	}
+	return s
+}

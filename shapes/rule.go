@@ -1,0 +1,140 @@
+package shapes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Rule is conditions under which a case fails. Its len speaks of some one
+// sequence. A Rule without conditions always holds.
+type Rule struct {
+	space *Space
+	atoms []atom
+}
+
+// A point is the value of each of a space's axes, in the order of AxisNames, as one sequence sees them.
+type point []int
+
+func (sp *Space) points(s Shape) (points []point) {
+	names := sp.AxisNames()
+	base := make(point, len(names))
+	for i, name := range names {
+		base[i] = s.Size(name)
+	}
+	for _, ratio := range sp.Ratios {
+		base[slices.Index(names, ratio.Name)] = s.Axes[ratio.Of] / s.Axes[ratio.Per]
+	}
+	if !sp.Packed {
+		return []point{base}
+	}
+	for _, n := range slices.Compact(slices.Sorted(slices.Values(s.Lens))) {
+		points = append(points, append(point{n}, base[1:]...))
+	}
+	return points
+}
+
+// A quantity is an axis or a product of two, optionally reduced by a modulus. A missing axis is none.
+type quantity struct{ axis, times, modulus int }
+
+const none = -1
+
+func (q quantity) of(p point) int {
+	n := p[q.axis]
+	if q.times != none {
+		n *= p[q.times]
+	}
+	if q.modulus > 0 {
+		n %= q.modulus
+	}
+	return n
+}
+
+// An atom compares a quantity with a bound, or with another axis.
+type atom struct {
+	quantity
+	op           string
+	bound, other int
+}
+
+func (a atom) holds(p point) bool {
+	left, right := a.of(p), a.bound
+	if a.other != none {
+		right = p[a.other]
+	}
+	switch a.op {
+	case ">=":
+		return left >= right
+	case "<=":
+		return left <= right
+	case "==":
+		return left == right
+	case "!=":
+		return left != right
+	case "<":
+		return left < right
+	}
+	return left > right
+}
+
+func (a atom) negated() atom {
+	a.op = map[string]string{">=": "<", "<=": ">", "==": "!=", "!=": "==", "<": ">=", ">": "<="}[a.op]
+	return a
+}
+
+func (a atom) axes() []int {
+	return slices.DeleteFunc([]int{a.axis, a.times, a.other}, func(axis int) bool { return axis == none })
+}
+
+func (a atom) format(names []string) string {
+	text := names[a.axis]
+	if a.times != none {
+		text += "*" + names[a.times]
+	}
+	if a.modulus > 0 {
+		text += fmt.Sprint("%", a.modulus)
+	}
+	if a.other != none {
+		return text + a.op + names[a.other]
+	}
+	return fmt.Sprint(text, a.op, a.bound)
+}
+
+// Holds reports whether some sequence of s meets every condition.
+func (r *Rule) Holds(s Shape) bool { return r.violations(s) == 0 }
+
+// violations returns how many conditions are unmet by the sequence that comes closest.
+func (r *Rule) violations(s Shape) int {
+	fewest := len(r.atoms)
+	for _, p := range r.space.points(s) {
+		unmet := 0
+		for _, a := range r.atoms {
+			if !a.holds(p) {
+				unmet++
+			}
+		}
+		fewest = min(fewest, unmet)
+	}
+	return fewest
+}
+
+// Conditions returns the conditions in the syntax of a domain.
+func (r *Rule) Conditions() []string { return r.format(func(a atom) atom { return a }) }
+
+// Exits returns the opposite of each condition. Each is a domain in which the rule never holds.
+func (r *Rule) Exits() []string { return r.format(atom.negated) }
+
+func (r *Rule) format(change func(atom) atom) []string {
+	texts := []string{}
+	for _, a := range r.atoms {
+		texts = append(texts, change(a).format(r.space.AxisNames()))
+	}
+	return texts
+}
+
+func (r *Rule) String() string { return strings.Join(r.Conditions(), ",") }
+
+func (r *Rule) mentions(name string) bool {
+	axis := slices.Index(r.space.AxisNames(), name)
+	return slices.ContainsFunc(r.atoms, func(a atom) bool { return slices.Contains(a.axes(), axis) })
+}

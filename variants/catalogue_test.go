@@ -1,0 +1,145 @@
+package variants_test
+
+import (
+	"flag"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/operators"
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/variants"
+)
+
+var whole = flag.Bool("whole", false, "explain every fault of the catalogue, with a whole campaign on each")
+
+// quick holds one fault for each way to be found and explained.
+var quick = []string{
+	"single-token-tail", "beta-ring", "heads-tiled", "state-written-transposed", "scale-ignored", "gate-linear", "column-tail",
+	"add-dropped-tail", "surplus-heads", "l2norm-ignored", "constant-factor", "undeclared-tf32", "autotune-in-place", "cached-offsets",
+}
+
+func plain(t *testing.T, name string) campaign.Config {
+	v, ok := variants.Find(name)
+	if !ok {
+		t.Fatalf("no variant %q", name)
+	}
+	return campaign.Config{Operators: operators.All(), Target: v.Target, Seed: campaign.DefaultSeed}
+}
+
+func TestEveryFaultIsCaught(t *testing.T) {
+	var lock sync.Mutex
+	var medians []int
+	t.Cleanup(func() {
+		slices.Sort(medians)
+		t.Logf("%d faults from %d seeds: the median one within %d cases", len(medians), *seeds, medians[len(medians)/2])
+	})
+	for _, name := range slices.Sorted(maps.Keys(triggers)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var until []int
+			for seed := range uint64(*seeds) {
+				config := plain(t, name)
+				config.Seed, config.Survey = seed+1, func(o campaign.Observation) bool { return o.Status != campaign.Failed }
+				result, err := campaign.Check(t.Context(), config)
+				if err != nil || result.Failed != 1 {
+					t.Errorf("seed %d missed it: %v", config.Seed, err)
+				}
+				until = append(until, result.Judged())
+			}
+			slices.Sort(until)
+			t.Logf("%s: a median of %d cases, and at most %d", name, until[len(until)/2], slices.Max(until))
+			lock.Lock()
+			defer lock.Unlock()
+			medians = append(medians, until[len(until)/2])
+		})
+	}
+}
+
+func TestEachFaultIsOneFindingWithItsRuleAndHint(t *testing.T) {
+	names := quick
+	if *whole {
+		names = slices.Sorted(maps.Keys(triggers))
+	}
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config, truth := plain(t, name), triggers[name]
+			config.FailFast, config.Dir = !*whole, t.TempDir()
+			result, err := campaign.Check(t.Context(), config)
+			if err != nil || len(result.Findings) != 1 {
+				t.Fatal(err, render(result))
+			}
+			f := result.Findings[0]
+			t.Logf("%s: %s in %d calls; %s %v in %d; %d merged; %s", name, result.Operator.Space.Format(f.Case().Shape), f.ShrinkCalls,
+				f.Region.Rule, f.Region.Needs, f.Region.Calls, len(f.Also), f.Diagnosis.Hint.Name)
+			if hint := f.Diagnosis.Hint.Name; truth.hint != "" && hint != truth.hint {
+				t.Errorf("want the hint %s:\n%s", truth.hint, render(result))
+			}
+			if truth.fires != nil {
+				expectBoundaryAndRule(t, result, truth)
+			}
+			saved, _ := corpus.Load(f.File)
+			if again, err := campaign.Replay(t.Context(), plain(t, name), saved); err != nil || again.Failed != 1 {
+				t.Errorf("the saved case does not fail again: %v\n%s", err, render(result))
+			}
+		})
+	}
+}
+
+func (truth trigger) firesAt(s shapes.Shape) bool {
+	p := probe{s.Lens, s.Axes["hqk"], s.Axes["hv"], s.Axes["dk"], s.Axes["dv"], s.Axes["n"]}
+	if s.Lens == nil {
+		p.lens = []int{0}
+	}
+	return slices.ContainsFunc(p.lens, func(length int) bool { return truth.fires(p.sizes(length)) })
+}
+
+func expectBoundaryAndRule(t *testing.T, result *campaign.Result, truth trigger) {
+	f := result.Findings[0]
+	region, _ := result.Operator.Region(result.Kernel)
+	// The case keeps its kind, and zeros or NaN may begin elsewhere than the fault does.
+	atTheBoundary := func(f *campaign.Finding) bool {
+		return !slices.ContainsFunc(slices.Collect(region.StepsDown(f.Case().Shape)), truth.firesAt)
+	}
+	if !atTheBoundary(f) && !slices.ContainsFunc(f.Also, atTheBoundary) && *whole || f.ShrinkCalls+f.Region.Calls >= 1000 {
+		t.Errorf("not at its boundary in under 1,000 calls:\n%s", render(result))
+	}
+
+	const trials = 2000
+	random, wrong := rand.New(rand.NewPCG(1, 1)), 0
+	for range trials {
+		s := near(f.Case().Shape, random)
+		if region.Check(s) == nil && f.Region.Rule.Holds(s) != truth.firesAt(s) {
+			wrong++
+		}
+	}
+	if truth.rule != "" && wrong > 0 || wrong > trials/20 {
+		t.Errorf("%q is wrong on %d of %d shapes; want %q", f.Region.Rule, wrong, trials, strings.TrimPrefix(truth.rule, "always"))
+	}
+}
+
+// near moves some of a shape's sizes, by a little or by a few tiles.
+func near(s shapes.Shape, random *rand.Rand) shapes.Shape {
+	move := func(n, least int) int {
+		reach := []int{0, 0, 3, 20, 140}[random.IntN(5)]
+		return max(n+random.IntN(2*reach+1)-reach/2, least)
+	}
+	moved := shapes.Shape{Axes: map[string]int{}}
+	for _, axis := range slices.Sorted(maps.Keys(s.Axes)) {
+		moved.Axes[axis] = move(s.Axes[axis], 1)
+	}
+	if s.Lens != nil {
+		moved.Axes["hqk"] = max(s.Axes["hqk"]+random.IntN(4)-1, 1)
+		moved.Axes["hv"] = moved.Axes["hqk"] * max(s.Axes["hv"]/s.Axes["hqk"]+random.IntN(12)-4, 1)
+		for i := range max(len(s.Lens)+random.IntN(4)-1, 1) {
+			moved.Lens = append(moved.Lens, move(s.Lens[i%len(s.Lens)], 0))
+		}
+	}
+	return moved
+}
