@@ -31,8 +31,13 @@ const fewestForAPattern = 4
 func Suspect(operator *op.Operator, arithmetic oracle.Arithmetic, exhibits ...Exhibit) Hint {
 	passes := func(call op.Call, reply op.Reply, arithmetic oracle.Arithmetic) bool {
 		want, err := operator.Oracle(call, arithmetic)
-		if err != nil || want.Unjudgeable != "" {
+		if err != nil {
 			return false
+		}
+		if want.Unjudgeable != "" {
+			// The mistake itself may make the call unstable, so that no bound holds.
+			const close = 0.01
+			return !slices.ContainsFunc(Judge(want, reply, Limits{}).Metrics, func(m Metrics) bool { return !(m.NRMSE < close) })
 		}
 		// What zeros would pass, anything small would.
 		verdict := Judge(want, reply, Limits{})
@@ -61,7 +66,21 @@ func Suspect(operator *op.Operator, arithmetic oracle.Arithmetic, exhibits ...Ex
 	return Hint{}
 }
 
+// LeavesZeros reports whether every wrong element of some output is zero.
+func (e Exhibit) LeavesZeros() bool {
+	_, fill, ok := e.filled()
+	return ok && fill == 0
+}
+
 func (e Exhibit) unwritten() Hint {
+	if output, fill, ok := e.filled(); ok {
+		return Hint{"unwritten", fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output, fill)}
+	}
+	return Hint{}
+}
+
+// filled finds an output whose wrong elements are all the same number.
+func (e Exhibit) filled() (name string, fill float64, ok bool) {
 	for _, output := range e.Want.Outputs {
 		got := e.Reply.Tensors[output.Name]
 		var wrong, wanted []float64
@@ -73,10 +92,10 @@ func (e Exhibit) unwritten() Hint {
 		}
 		if len(wrong) > 0 && slices.Min(wrong) == slices.Max(wrong) && wrong[0]-wrong[0] == 0 &&
 			(wrong[0] == 0 || len(wrong) >= fewestForAPattern && slices.Min(wanted) != slices.Max(wanted)) {
-			return Hint{"unwritten", fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output.Name, wrong[0])}
+			return output.Name, wrong[0], true
 		}
 	}
-	return Hint{}
+	return "", 0, false
 }
 
 // constantFactor fits one factor to each wrong output of e, and tries those on every exhibit.
@@ -116,6 +135,6 @@ func (e Exhibit) widespread() bool {
 		got := e.Reply.Tensors[output.Name]
 		m := measure(&output, got)
 		return violation(&output, got, m, m.readings(Limits{})) != nil && len(output.Values) >= fewestForAPattern &&
-			(m.badRows == 0 || 2*m.badRows >= len(output.Rows))
+			(m.badRows == 0 || 10*m.badRows >= 9*len(output.Rows))
 	})
 }

@@ -21,6 +21,7 @@ const (
 	exploringProbes = 420
 	probesPerRound  = 24
 	trialsPerSide   = 20
+	flipsForNoise   = 4
 )
 
 // An Explorer finds the rule of a failure, by probing around its minimal case.
@@ -36,6 +37,8 @@ type Explorer struct {
 	Avoid func(Case) bool
 	// Hurry, if set, says when to stop exploring and test the rule as it stands.
 	Hurry func() bool
+	// Noisy says that the data are known to decide whether many shapes fail.
+	Noisy bool
 }
 
 // An Explanation is a rule and the evidence for it.
@@ -67,7 +70,7 @@ type exploring struct {
 	answers map[string]Answer
 	samples []sample
 	rule    *Rule
-	fickle  bool // a shape has both passed and failed
+	flips   int // shapes that have both passed and failed
 	probes  int
 	err     error
 }
@@ -79,6 +82,9 @@ var errEnough = errors.New("enough probes")
 func (e Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 	x := &exploring{Explorer: e, anchor: anchor, random: Stream(anchor.Seed), moves: e.Region.Space.moves(), answers: map[string]Answer{}}
 	x.Budget = max(e.Budget, 4*e.Region.Space.Cost(anchor.Shape))
+	if len(e.Region.Space.points(anchor.Shape)) > 1 {
+		x.moves = slices.Insert(x.moves, 1, shortestMove)
+	}
 	x.record(anchor.Shape, Fails)
 	for _, t := range known {
 		x.record(t.Shape, map[bool]Answer{true: Fails, false: Passes}[t.Fails])
@@ -100,7 +106,9 @@ func (e Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 	return x.explanation(trials), x.err
 }
 
-func (x *exploring) relearn() { x.rule = x.Region.Space.learn(x.anchor.Shape, x.samples) }
+func (x *exploring) relearn() {
+	x.rule = x.Region.Space.learn(x.anchor.Shape, x.samples, x.Noisy || x.flips >= flipsForNoise)
+}
 
 func (x *exploring) record(s Shape, answer Answer) {
 	key := fmt.Sprint(s)
@@ -136,7 +144,7 @@ func (x *exploring) avoids(s Shape) bool { return x.Avoid != nil && x.Avoid(x.an
 // run gives a surprising pass more chances, as these values may not show the failure there.
 func (x *exploring) run(c Case) Answer {
 	answer := x.probe(c)
-	if answer != Passes || !x.fickle && !x.rule.Holds(c.Shape) {
+	if answer != Passes || x.flips == 0 && !x.rule.Holds(c.Shape) {
 		return answer
 	}
 	others := []Case{c.reseeded(x.probes)}
@@ -145,7 +153,7 @@ func (x *exploring) run(c Case) Answer {
 	}
 	for _, other := range others {
 		if x.probe(other) == Fails {
-			x.fickle = true
+			x.flips++
 			return Fails
 		}
 	}
@@ -258,7 +266,7 @@ func (x *exploring) test() (trials []Trial) {
 }
 
 func (x *exploring) explanation(trials []Trial) Explanation {
-	e := Explanation{Rule: x.rule, Trials: trials, Fickle: x.fickle}
+	e := Explanation{Rule: x.rule, Trials: trials, Fickle: x.flips > 0}
 	varied := map[string]bool{}
 	for _, s := range x.samples {
 		if !s.fails {
@@ -270,7 +278,7 @@ func (x *exploring) explanation(trials []Trial) Explanation {
 		}
 	}
 	for _, m := range x.moves[:len(x.moves)-len(x.Region.Space.Ties)] {
-		if varied[m.axis] && !x.dependsOn(m.axis) {
+		if varied[m.axis] && !x.dependsOn(m.axis) && !slices.Contains(e.Irrelevant, m.axis) {
 			e.Irrelevant = append(e.Irrelevant, m.axis)
 		}
 		e.Borders = append(e.Borders, x.borders(m)...)

@@ -13,6 +13,11 @@ const (
 	passInsideCost  = 3.0
 	failOutsideCost = 1.0
 
+	// Where the data decide whether a shape fails, a condition needs this many times the evidence.
+	noisyMarkup = 5.0
+	// A condition that costs more than this is then not tried, as it would only fit the noise.
+	dearestInNoise = 1.5
+
 	beamWidth     = 12
 	mostAtoms     = 7
 	largestCommon = 128 // the largest tile whose remainders are tried
@@ -29,6 +34,9 @@ func (a atom) price(names []string) float64 {
 	price := 0.8
 	if a.op == "==" || a.op == "!=" {
 		price += 0.05
+	}
+	if a.op == "<=" && a.bound <= 1 && a.other == none {
+		price += 0.1 // equality says it more plainly
 	}
 	if names[a.axis] == Tokens || a.other != none {
 		price += 0.1
@@ -157,25 +165,42 @@ type candidate struct {
 	price, cost      float64
 }
 
-// learn returns the cheapest rule that holds for anchor. A failing batch is
-// taken to fail by its longest sequence, and a passing one clears them all.
-func (sp *Space) learn(anchor Shape, samples []sample) *Rule {
+// learn returns the cheapest rule that holds for anchor. A passing batch clears all
+// of its sequences, and a failing one is put down to its longest or to its shortest.
+func (sp *Space) learn(anchor Shape, samples []sample, noisy bool) *Rule {
+	rule, cost := sp.learnBy(longest, anchor, samples, noisy)
+	if len(sp.points(anchor)) > 1 {
+		if other, otherCost := sp.learnBy(shortest, anchor, samples, noisy); otherCost < cost {
+			return other
+		}
+	}
+	return rule
+}
+
+func longest(points []point) point  { return points[len(points)-1] }
+func shortest(points []point) point { return points[0] }
+
+func (sp *Space) learnBy(culprit func([]point) point, anchor Shape, samples []sample, noisy bool) (*Rule, float64) {
 	var failing, passing []point
-	longest := func(s Shape) point { return slices.MaxFunc(sp.points(s), slices.Compare) }
 	for _, s := range samples {
 		if points := sp.points(s.Shape); !s.fails {
 			passing = append(passing, points...)
 		} else if len(points) == 1 || len(sp.points(anchor)) > 1 {
-			failing = append(failing, longest(s.Shape))
+			failing = append(failing, culprit(points))
 		}
 	}
-	names, best := sp.AxisNames(), candidate{}
 	var singles []candidate
-	for _, a := range sp.atomsAt(longest(anchor), failing, passing) {
-		singles = append(singles, candidate{atoms: []atom{a}, failing: setOf(failing, a.holds), passing: setOf(passing, a.holds), price: a.price(names)})
+	for _, a := range sp.atomsAt(culprit(sp.points(anchor)), failing, passing) {
+		price := a.price(sp.AxisNames())
+		if noisy && price > dearestInNoise && (a.times == none || a.modulus > 0) {
+			continue
+		} else if noisy {
+			price *= noisyMarkup
+		}
+		singles = append(singles, candidate{atoms: []atom{a}, failing: setOf(failing, a.holds), passing: setOf(passing, a.holds), price: price})
 	}
 	everything := func(point) bool { return true }
-	best = candidate{failing: setOf(failing, everything), passing: setOf(passing, everything), cost: passInsideCost * float64(len(passing))}
+	best := candidate{failing: setOf(failing, everything), passing: setOf(passing, everything), cost: passInsideCost * float64(len(passing))}
 	for beam := []candidate{best}; len(beam) > 0 && len(beam[0].atoms) < mostAtoms; {
 		beam = extend(beam, singles, len(failing), best.cost)
 		for _, c := range beam {
@@ -184,10 +209,24 @@ func (sp *Space) learn(anchor Shape, samples []sample) *Rule {
 			}
 		}
 	}
-	slices.SortStableFunc(best.atoms, func(a, b atom) int {
+	atoms := withoutRedundant(best.atoms, passing)
+	slices.SortStableFunc(atoms, func(a, b atom) int {
 		return cmp.Or(a.axis-b.axis, a.times-b.times, a.modulus-b.modulus, cmp.Compare(b.op, a.op))
 	})
-	return &Rule{sp, best.atoms}
+	return &Rule{sp, atoms, culprit}, best.cost
+}
+
+// withoutRedundant drops each condition that keeps out no passing point that the others let in.
+func withoutRedundant(atoms []atom, passing []point) []atom {
+	for i := 0; i < len(atoms); i++ {
+		others := slices.Delete(slices.Clone(atoms), i, i+1)
+		if !slices.ContainsFunc(passing, func(p point) bool {
+			return !atoms[i].holds(p) && !slices.ContainsFunc(others, func(a atom) bool { return !a.holds(p) })
+		}) {
+			atoms, i = others, i-1
+		}
+	}
+	return atoms
 }
 
 // extend adds one condition to each of the beam, and keeps the best results that can still beat toBeat.

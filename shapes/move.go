@@ -36,6 +36,16 @@ func (sp *Space) moves() (moves []move) {
 	return moves
 }
 
+// shortestMove is the move that a ragged batch has beside the others.
+var shortestMove = move{Len, func(s Shape) int { return slices.Min(s.Lens) }, func(s *Shape, n int) {
+	least := slices.Min(s.Lens)
+	for i, length := range s.Lens {
+		if length == least {
+			s.Lens[i] = n
+		}
+	}
+}}
+
 // setAxis moves the other axis of a ratio along, as little as keeps it whole.
 func (sp *Space) setAxis(s *Shape, axis string, n int) {
 	for _, ratio := range sp.Ratios {

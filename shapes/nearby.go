@@ -18,7 +18,7 @@ func (x *exploring) nearby(aim func(Shape) Shape, score func(Shape, point) float
 		if !ok {
 			continue
 		}
-		if rating := score(s, x.longest(s)); rating > highest && rating >= 0 {
+		if rating := score(s, x.culprit(s)); rating > highest && rating >= 0 {
 			if _, seen := x.answers[fmt.Sprint(s)]; seen || x.avoids(s) {
 				continue
 			}
@@ -40,9 +40,7 @@ func takeIf(ok bool) float64 {
 	return -1
 }
 
-func (x *exploring) longest(s Shape) point {
-	return slices.MaxFunc(x.Region.Space.points(s), slices.Compare)
-}
+func (x *exploring) culprit(s Shape) point { return x.rule.culprit(x.Region.Space.points(s)) }
 
 func (x *exploring) failingInside() (shapes []Shape) {
 	for _, s := range x.samples {
@@ -62,7 +60,7 @@ func (x *exploring) anyInside() (Shape, bool) {
 func (x *exploring) traits() func(point) (lacking float64) {
 	var failing []point
 	for _, s := range x.failingInside() {
-		failing = append(failing, x.longest(s))
+		failing = append(failing, x.culprit(s))
 	}
 	shared := slices.DeleteFunc(x.Region.Space.atomsAt(failing[0], failing, nil), func(a atom) bool {
 		return a.op == "<=" && a.modulus == 0 && a.other == none || slices.ContainsFunc(failing, a.negated().holds)
@@ -123,7 +121,7 @@ func (x *exploring) inTheGap(missed atom) (Shape, bool) {
 	distance := func(a, b int) int { return max(a-b, b-a) }
 	passing := math.MaxInt32
 	for _, s := range x.samples {
-		if p := x.longest(s.Shape); !s.fails && x.missesOnly(missed, s.Shape, p) && distance(missed.of(p), missed.bound) < distance(passing, missed.bound) {
+		if p := x.culprit(s.Shape); !s.fails && x.missesOnly(missed, s.Shape, p) && distance(missed.of(p), missed.bound) < distance(passing, missed.bound) {
 			passing = missed.of(p)
 		}
 	}
@@ -137,7 +135,7 @@ func (x *exploring) inTheGap(missed atom) (Shape, bool) {
 		solved, n := x.random.IntN(len(axes)), target
 		if len(axes) == 2 {
 			s = x.set(s, names[axes[1-solved]], 1+x.random.IntN(int(math.Sqrt(float64(target)))+1))
-			n = target/max(x.longest(s)[axes[1-solved]], 1) + x.random.IntN(2)
+			n = target/max(x.culprit(s)[axes[1-solved]], 1) + x.random.IntN(2)
 		}
 		return x.set(s, names[axes[solved]], max(n+missed.modulus*x.random.IntN(3), 1))
 	}
@@ -176,7 +174,16 @@ func (x *exploring) mutate(s Shape) Shape {
 		default:
 			n = 1 + x.random.IntN(2*max(n, tile))
 		}
-		s = m.apply(s, max(n, 1))
+		s = m.apply(s, min(max(n, 1), x.farthest(m)))
 	}
 	return s
+}
+
+// farthest keeps a series of mutations from wandering to sizes that no kernel is meant for.
+func (x *exploring) farthest(m move) int {
+	const longLen, largeSize = 1100, 520
+	if m.axis == Len {
+		return max(4*x.anchor.Shape.Size(Len), longLen)
+	}
+	return max(4*m.size(x.anchor.Shape), largeSize)
 }

@@ -9,13 +9,15 @@ import (
 // A Rule is conditions under which a case fails. Its len speaks of some one
 // sequence. A Rule without conditions always holds.
 type Rule struct {
-	space *Space
-	atoms []atom
+	space   *Space
+	atoms   []atom
+	culprit func([]point) point // which sequence of a failing batch it was learned from
 }
 
 // A point is the value of each of a space's axes, in the order of AxisNames, as one sequence sees them.
 type point []int
 
+// points returns one for each length in s, from the shortest.
 func (sp *Space) points(s Shape) (points []point) {
 	names := sp.AxisNames()
 	base := make(point, len(names))

@@ -39,6 +39,7 @@ func (s Shrinker) Shrink(start Case, severity float64) (Case, error) {
 	run := shrinking{Shrinker: s, best: start, known: map[string]float64{start.key(): severity}}
 	run.floorLevers()
 	run.try(merged(run.best.Shape))
+	run.fillEmpties()
 	run.clarify()
 	for {
 		run.descend()
@@ -105,6 +106,21 @@ func (s *shrinking) eachLever(visit func(lever)) {
 // floorLevers drops the axes that do not matter, which makes later probes cheap.
 func (s *shrinking) floorLevers() {
 	s.eachLever(func(l lever) { s.try(l.to(1)) })
+}
+
+// fillEmpties drops empty sequences, or gives each a token, unless the failure needs them.
+func (s *shrinking) fillEmpties() {
+	shape := s.best.Shape
+	if !slices.Contains(shape.Lens, 0) || s.try(Shape{slices.DeleteFunc(slices.Clone(shape.Lens), func(n int) bool { return n == 0 }), shape.Axes}) {
+		return
+	}
+	filled := shape.clone()
+	for i, n := range filled.Lens {
+		filled.Lens[i] = max(n, 1)
+	}
+	if s.Region.Check(filled) == nil && s.severity(s.best.withShape(filled)) > 0 {
+		s.best.Shape = filled
+	}
 }
 
 // descend lowers the shape with the present values until nothing gives.

@@ -49,6 +49,7 @@ func (r *run) explain(ctx context.Context, f *Finding) (err error) {
 			}
 			return answer, e.err
 		},
+		Noisy: f.isFaint(),
 		Avoid: func(c shapes.Case) bool { return r.obstacle(f, c) != nil },
 		Hurry: func() bool {
 			return time.Since(f.budget.started) > f.budget.time*2/3 || f.Kind == op.Hang && e.failures >= hangsToExplore && e.slow
@@ -123,7 +124,7 @@ func (e *explainer) diagnose(roomy shapes.Case) {
 		return
 	}
 	var seen []outcome
-	for _, c := range []shapes.Case{e.f.Case(), roomy} {
+	for _, c := range slices.Concat([]shapes.Case{e.f.Case()}, e.revealing(roomy), []shapes.Case{roomy}) {
 		if e.ask(c) == shapes.Fails {
 			seen = append(seen, e.last)
 		}

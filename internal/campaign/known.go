@@ -13,6 +13,8 @@ import (
 const (
 	// After this many pursuits, a failure is pursued only if its kind is new.
 	mostPursuits = 16
+	// After this many pursuits have ended in one finding, only a loud failure of its kind is pursued, as often again.
+	mostRepeats = 3
 	// How long repeats of a known crash or hang may take before its region is not run at all.
 	patience = 10 * time.Second
 )
@@ -81,7 +83,8 @@ func (r *run) accountFor(ctx context.Context, c shapes.Case, o outcome) (*Findin
 	var alike []*Finding
 	for _, f := range r.result.Findings {
 		// Within a region of wrong values, a lesser kind of them says nothing new.
-		lesser := f.Kind.OfValues() && o.Kind.OfValues() && (o.Kind != op.NonFinite || f.Kind == op.NonFinite) && f.reliable()
+		lesser := f.Kind.OfValues() && o.Kind.OfValues() && (o.Kind != op.NonFinite || f.Kind == op.NonFinite) &&
+			(f.reliable() || o.Kind == op.Zero && f.scene.stateful())
 		if (f.hasShown(o.Failure) || lesser) && (f.covers(c) || f.covers(o.Case)) {
 			return f, nil
 		}
@@ -91,7 +94,8 @@ func (r *run) accountFor(ctx context.Context, c shapes.Case, o outcome) (*Findin
 	}
 	for _, f := range alike {
 		unexplained := f.Region == nil && !f.once
-		if unexplained || r.pursuits >= mostPursuits || f.isFaint() && len(f.Also) > 0 && o.severity() < faint {
+		repeated := len(f.Also) >= 2*mostRepeats || len(f.Also) >= mostRepeats && (!o.isLoud() || !f.reliable() || f.dependsOnData())
+		if unexplained || repeated || r.pursuits >= mostPursuits || f.isFaint() && len(f.Also) > 0 && o.isFaint() {
 			return f, nil
 		}
 		// Another regime of the values that f needs is f again, if the failure needs that one.

@@ -10,15 +10,50 @@ import (
 	"github.com/opdiff/opdiff/shapes"
 )
 
-// faint is the severity under which an error is close to its limit, and comes and goes with the data.
-const faint = 2
+// The multiples of a limit under which an error comes and goes with the data, and over which it is plain.
+const faint, loud = 4, 100
 
-func (f *Finding) isFaint() bool { return f.Kind == op.Wrong && f.severity < faint }
+func (f Failure) isFaint() bool { return f.Kind == op.Wrong && f.Violation.Excess < faint }
+
+func (f Failure) isLoud() bool { return f.Kind != op.Wrong || f.Violation.Excess > loud }
+
+// dependsOnData reports whether the values, more than the shape, decide where f shows.
+func (f *Finding) dependsOnData() bool {
+	const fewMisses = 2
+	if !f.Kind.OfValues() || f.Region == nil {
+		return f.isFaint()
+	}
+	misses := 0
+	for _, t := range f.Region.Trials {
+		if t.Inside && !t.Fails {
+			misses++
+		}
+	}
+	return f.isFaint() || len(f.Case().Values) > 0 || misses >= fewMisses
+}
+
+// fadesFrom reports whether f is the other's bug, met with values that show it less readily.
+func (f *Finding) fadesFrom(other *Finding) bool {
+	if !f.dependsOnData() || !other.Kind.OfValues() || other.Region == nil || len(other.Region.Rule.Conditions()) == 0 {
+		return false
+	}
+	rule, blurred := other.Region.Rule, other.dependsOnData()
+	if f.isFaint() && (blurred || rule.Holds(f.Case().Shape)) {
+		return true
+	}
+	if f.Region == nil {
+		return false
+	}
+	outside := slices.DeleteFunc(slices.Clone(f.Region.Failing), rule.Holds)
+	inside := 1 - float64(len(outside))/float64(len(f.Region.Failing))
+	return inside > 0.9 || blurred && inside > 0.3
+}
 
 // originalOf returns the known finding that f, once shrunk, turns out to repeat.
 func (r *run) originalOf(ctx context.Context, f *Finding) (*Finding, error) {
 	for _, known := range r.result.Findings {
-		if known.hasShown(f.Failure) && f.resembles(known) || known.Kind.OfValues() && f.Kind.OfValues() && f.sharesASetting(known) {
+		ofValues := known.Kind.OfValues() && f.Kind.OfValues()
+		if known.hasShown(f.Failure) && f.resembles(known) || ofValues && (f.isElusiveLike(known) || f.fadesFrom(known) || f.sharesASetting(known)) {
 			return known, nil
 		}
 	}
@@ -29,15 +64,23 @@ func (r *run) originalOf(ctx context.Context, f *Finding) (*Finding, error) {
 	return original, err
 }
 
-// resembles reports whether two failures of one kind are elusive in the same way. Neither then has a sharp edge to compare.
+// resembles reports whether nothing tells two failures of one kind apart.
 func (f *Finding) resembles(known *Finding) bool {
-	return f.once || f.scene.rate > 0 && (known.scene.rate > 0 || known.once) || f.scene.stateful() && known.scene.stateful() ||
-		f.isFaint() && known.isFaint() || known.covers(f.Case()) || f.Case().Relation != "" && f.Case().Relation == known.Case().Relation
+	return f.once || f.isElusiveLike(known) || f.isFaint() && known.isFaint() || known.covers(f.Case()) ||
+		f.Case().Relation != "" && f.Case().Relation == known.Case().Relation
 }
 
-// sharesASetting reports whether f keeps a regime of the values that the known finding needs.
+// isElusiveLike reports whether both are flaky, or both need earlier calls. Neither then has a sharp edge to compare.
+func (f *Finding) isElusiveLike(known *Finding) bool {
+	return f.once && !known.reliable() || f.scene.rate > 0 && (known.scene.rate > 0 || known.once) || f.scene.stateful() && known.scene.stateful()
+}
+
+// sharesASetting reports whether f keeps a regime that the known finding needs, or at its very shape an option.
 func (f *Finding) sharesASetting(known *Finding) bool {
-	return slices.ContainsFunc(known.neededSettings(), func(name string) bool { return f.Case().Values[name] != "" })
+	c, other := f.Case(), known.Case()
+	return slices.ContainsFunc(known.neededSettings(), func(name string) bool {
+		return c.Values[name] != "" || c.Options[name] != "" && c.Options[name] == other.Options[name] && c.Shape.Covers(other.Shape) && other.Shape.Covers(c.Shape)
+	})
 }
 
 // continuedBy finds the known region that f only extends. Shrinking stopped at
@@ -89,6 +132,10 @@ func (r *run) absorb(f *Finding) {
 func (r *run) isPartOf(part, whole *Finding) bool {
 	if part.Region == nil || whole.Region == nil || !part.Kind.OfValues() || !whole.Kind.OfValues() {
 		return false
+	}
+	if cost := r.operator.Space.Cost; part.fadesFrom(whole) {
+		// Of two that fade into each other, the one that shows at the smaller shape leads, unless it barely shows.
+		return !whole.fadesFrom(part) || part.isFaint() || !whole.isFaint() && cost(whole.Case().Shape) <= cost(part.Case().Shape)
 	}
 	if part.makesTheMistakeOf(whole) && slices.Index(r.result.Findings, whole) < slices.Index(r.result.Findings, part) {
 		return true

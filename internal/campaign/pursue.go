@@ -16,6 +16,8 @@ import (
 const roundingNote = "as found, this was within the limits for a kernel that rounds its state after every token; " +
 	"declare rounds_state=token only if yours does"
 
+const faintNote = "the error is close to its limit, so this is where it begins to show; the bug may reach further"
+
 // pursue turns a failure into a finding: it shrinks it, merges it if it is a
 // known one, saves it and explains it. The finding is kept even if an error
 // ends the run. savedAt is the file that the calls came from, if any.
@@ -39,6 +41,10 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 		err = nil
 	}
 
+	if f.isFaint() {
+		f.Notes = append(f.Notes, faintNote)
+	}
+
 	var original *Finding
 	if err == nil {
 		original, err = r.originalOf(ctx, f)
@@ -47,7 +53,8 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 		r.result.Findings = append(r.result.Findings, f)
 		r.save(f, calls)
 	}
-	if err == nil && !r.Brief && !f.once {
+	// A repeat is explained so that its region can be set aside, which takes a sharp edge.
+	if err == nil && !r.Brief && !f.once && (original == nil || f.reliable() && !f.isFaint()) {
 		err = r.explain(ctx, f)
 	}
 	if original != nil {

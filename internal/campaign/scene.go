@@ -23,10 +23,11 @@ const (
 type scene struct {
 	before []shapes.Case // earlier calls on a fresh kernel
 	cold   bool          // a fresh kernel
+	used   bool          // a kernel that has had calls, though we cannot say which
 	rate   float64       // how often it strikes, if not always
 }
 
-func (s scene) stateful() bool { return s.cold || s.before != nil }
+func (s scene) stateful() bool { return s.cold || s.used || s.before != nil }
 
 // runsToSee returns how many runs miss a failure of this rate with no more than the given risk.
 func runsToSee(rate, risk float64) int {
@@ -134,7 +135,7 @@ func (r *run) setScene(ctx context.Context, f *Finding, history []shapes.Case) (
 		return true, err
 	}
 	if warm {
-		// It fails on a used kernel, and no history that we hold makes a fresh one do so.
+		f.scene.used = true
 		f.Notes = append(f.Notes, "it passed on a fresh kernel, so a replay may pass")
 		return true, nil
 	}

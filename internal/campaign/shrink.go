@@ -77,7 +77,7 @@ func (r *run) shrinkAtItsRate(ctx context.Context, f *Finding) error {
 		}
 		if f.Failed == 0 {
 			// It failed when the shrinker took it.
-			f.Failed, f.Runs = 1, f.Runs+1
+			f.Failed, f.Runs, f.once = 1, f.Runs+1, true
 			return nil
 		}
 		if f.scene.rate == 0 || assumed > 0 && f.scene.rate > 0.6*assumed {

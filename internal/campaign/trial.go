@@ -36,13 +36,15 @@ type Failure struct {
 	// These are nil if the call gave no outputs.
 	Violation *properties.Violation
 	Metrics   []properties.Metrics
+
+	unwritten bool // what is wrong is zero: the kind then only says whether that is all of an output
 }
 
 // Shows reports whether f is the same failure as other, as far as one call can tell.
 // A fault's message begins with what was violated, and its log may list further ones.
 func (f Failure) Shows(other Failure) bool {
 	if f.Kind != op.Fault || other.Kind != op.Fault {
-		return f.Kind == other.Kind
+		return f.Kind == other.Kind || f.unwritten && other.unwritten
 	}
 	violated, _, _ := strings.Cut(other.Message, ":")
 	violated, _, _ = strings.Cut(violated, ", first at")
@@ -166,6 +168,7 @@ func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
 
 func (o *outcome) fail(v *properties.Violation) {
 	o.status, o.Kind, o.Message, o.Log, o.Violation = Failed, v.Kind, v.Message, o.reply.Log, v
+	o.unwritten = (v.Kind == op.Wrong || v.Kind == op.Zero) && o.exhibit().LeavesZeros()
 }
 
 // attemptCalls runs calls in order until one fails, and returns the last one's
