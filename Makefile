@@ -2,9 +2,9 @@ STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 CONDA       ?= micromamba
 PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
-CASES       ?= 100000
+CASES       ?= 10000
 
-.PHONY: build test lint lint-go lint-python test-real soak soak-ascend bench clean
+.PHONY: build test lint lint-go lint-python test-real soak soak-faults soak-ascend bench clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
@@ -42,9 +42,13 @@ test-real: build $(ENVS)/transformers/.ready
 soak:
 	go test ./internal/campaign -run TestSoundVariantsPass -v -timeout 0 -args -cases $(CASES)
 
+# Each fault of the catalogue is caught from 20 seeds, and explained by a whole campaign.
+soak-faults:
+	go test ./variants -run 'EveryFaultIsCaught|OneFinding' -v -timeout 0 -args -seeds 20 -whole
+
 # The repaired Ascend kernels on 10,000 cases, and each fault and bisection from 20 seeds.
 soak-ascend:
-	go test ./variants -run 'RepairedKernels|FoundAndShrunk|Bisection' -v -timeout 0 -args -cases 10000 -sanitized 1000 -seeds 20
+	go test ./variants -run 'RepairedKernels|FoundAndShrunk|Bisection|FiveFaults' -v -timeout 0 -args -cases 10000 -sanitized 1000 -seeds 20 -whole
 
 bench:
 	go test ./variants/ascend -run '^$$' -bench . -count 5

@@ -16,6 +16,9 @@ import (
 // A Hint names a mistake that explains a wrong reply.
 type Hint struct{ Name, Meaning string }
 
+// Unwritten names the hint for an output that was never stored.
+const Unwritten = "unwritten"
+
 // An Exhibit is a call, its reference, and a reply of the right layout with wrong values.
 type Exhibit struct {
 	Call  op.Call
@@ -74,7 +77,7 @@ func (e Exhibit) LeavesZeros() bool {
 
 func (e Exhibit) unwritten() Hint {
 	if output, fill, ok := e.filled(); ok {
-		return Hint{"unwritten", fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output, fill)}
+		return Hint{Unwritten, fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output, fill)}
 	}
 	return Hint{}
 }

@@ -23,7 +23,7 @@ type Spread struct {
 	// Extents is empty if no single element stands out.
 	Extents []Extent
 	First   []op.Coordinate // of the first wrong element
-	Map     *ErrorMap       // nil if it would be a single cell
+	Map     *ErrorMap       // nil if no cell is right
 }
 
 // An Extent is which values of one coordinate have wrong elements.
@@ -122,7 +122,7 @@ func drawMap(axes [2]string, extents []Extent, marked []bool, place func(int) []
 			seen[at] |= right
 		}
 	}
-	if slices.Min(seen) == slices.Max(seen) {
+	if !slices.Contains(seen, right) {
 		return nil
 	}
 	for row := range slices.Chunk(seen, cells[1]) {

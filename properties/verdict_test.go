@@ -36,8 +36,12 @@ func reference() *oracle.Result {
 	return result
 }
 
-// judgeChanged changes each element of the last output.
 func judgeChanged(want *oracle.Result, extra Limits, change func(i int, x float64) float64) Verdict {
+	return Judge(want, changed(want, change), extra)
+}
+
+// changed returns the reference as a reply, with each element of the last output changed.
+func changed(want *oracle.Result, change func(i int, x float64) float64) op.Reply {
 	reply := op.Reply{Tensors: map[string]tensor.Tensor{}}
 	for _, o := range want.Outputs {
 		values := slices.Clone(o.Values)
@@ -48,7 +52,7 @@ func judgeChanged(want *oracle.Result, extra Limits, change func(i int, x float6
 		}
 		reply.Tensors[o.Name] = tensor.Of(o.DType, o.Shape, values)
 	}
-	return Judge(want, reply, extra)
+	return reply
 }
 
 func noise(units float64) func(int, float64) float64 {

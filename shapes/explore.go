@@ -1,6 +1,7 @@
 package shapes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,7 +28,8 @@ const (
 // An Explorer finds the rule of a failure, by probing around its minimal case.
 type Explorer struct {
 	Region *Region
-	Budget float64 // the cost of the largest shape to try
+	// Budget is the cost of the largest shape to try. One over Usual is tried only where no cheaper one will do.
+	Budget, Usual float64
 
 	// Probe runs a case. An error ends the exploring.
 	Probe func(Case) (Answer, error)
@@ -81,7 +83,8 @@ var errEnough = errors.New("enough probes")
 // already known of other shapes. With an error, the rule is the best so far.
 func (e Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 	x := &exploring{Explorer: e, anchor: anchor, random: Stream(anchor.Seed), moves: e.Region.Space.moves(), answers: map[string]Answer{}}
-	x.Budget = max(e.Budget, 4*e.Region.Space.Cost(anchor.Shape))
+	least := 4 * e.Region.Space.Cost(anchor.Shape)
+	x.Budget, x.Usual = max(e.Budget, least), max(cmp.Or(e.Usual, e.Budget), least)
 	if len(e.Region.Space.points(anchor.Shape)) > 1 {
 		x.moves = slices.Insert(x.moves, 1, shortestMove)
 	}

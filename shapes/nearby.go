@@ -11,10 +11,17 @@ const candidates = 150
 
 // nearby draws new shapes around the rule's failing samples, and returns the
 // one that score rates highest. A negative score rejects a shape. aim may adjust each draw.
-func (x *exploring) nearby(aim func(Shape) Shape, score func(Shape, point) float64) (best Shape, found bool) {
+func (x *exploring) nearby(aim func(Shape) Shape, score func(Shape, point) float64) (Shape, bool) {
+	if s, found := x.nearbyWithin(x.Usual, aim, score); found || x.Usual == x.Budget {
+		return s, found
+	}
+	return x.nearbyWithin(x.Budget, aim, score)
+}
+
+func (x *exploring) nearbyWithin(budget float64, aim func(Shape) Shape, score func(Shape, point) float64) (best Shape, found bool) {
 	bases, highest := x.failingInside(), -1.0
 	for range candidates {
-		s, ok := x.Region.place(aim(x.mutate(bases[x.random.IntN(len(bases))])), x.Budget)
+		s, ok := x.Region.place(aim(x.mutate(bases[x.random.IntN(len(bases))])), budget)
 		if !ok {
 			continue
 		}

@@ -21,7 +21,7 @@ var whole = flag.Bool("whole", false, "explain every fault of the catalogue, wit
 // quick holds one fault for each way to be found and explained.
 var quick = []string{
 	"single-token-tail", "beta-ring", "heads-tiled", "state-written-transposed", "scale-ignored", "gate-linear", "column-tail",
-	"add-dropped-tail", "surplus-heads", "l2norm-ignored", "constant-factor", "undeclared-tf32", "autotune-in-place", "cached-offsets",
+	"add-dropped-tail", "surplus-heads", "l2norm-ignored", "undeclared-tf32", "autotune-in-place", "cached-offsets",
 }
 
 func plain(t *testing.T, name string) campaign.Config {

@@ -203,3 +203,29 @@ func with(sizes string) func(string, int) bool {
 func exactly(want string) func(string, int) bool {
 	return func(shape string, _ int) bool { return shape == want }
 }
+
+func TestOneRunSeparatesTheFiveFaultsOfABuild(t *testing.T) {
+	if !*whole {
+		t.Skip("it takes minutes; run make soak-ascend")
+	}
+	config := on(t, "d0906c3e", aicore.Config{})
+	config.Seed, config.FailFast, config.Brief = campaign.DefaultSeed, false, false
+	result, err := campaign.Check(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A finding belongs to the fault that fails its case alone.
+	var found []string
+	for _, f := range result.Findings {
+		saved := corpus.Saved{Case: corpus.Case{Op: result.Operator.Name, Calls: f.Calls}}
+		for _, bug := range []string{"beta-cast", "l0c-fence", "scratch-overrun", "stale-inverse", "store-overrun"} {
+			alone := replay(t, on(t, "cube-"+bug, aicore.Config{RaceRate: 1}), saved)
+			if alone.Failed == 1 && alone.Findings[0].Kind == f.Kind {
+				found = append(found, bug)
+			}
+		}
+	}
+	if slices.Sort(found); len(result.Findings) != 5 || len(found) != 5 || len(slices.Compact(found)) != 5 {
+		t.Errorf("found %v:\n%s", found, render(result))
+	}
+}

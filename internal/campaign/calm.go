@@ -19,36 +19,31 @@ const (
 // case that has passed before until that passes again. What fails meanwhile is
 // the earlier failure's doing, and no finding.
 func (r *run) calm(ctx context.Context) error {
-	if !r.shaken {
+	cause := r.shakenBy
+	if r.shakenBy = ""; cause == "" {
 		return nil
 	}
-	r.shaken = false
-	if r.session.kernel == nil {
-		if err := r.reset(ctx); err != nil {
-			return err
-		}
+	if err := r.resetIfDead(ctx); err != nil || r.canary == nil && (r.triedCanaries || cause == op.Hang) {
+		return err
 	}
-	if r.canary == nil {
-		return nil
-	}
-	started := time.Now()
+	started, unproven := time.Now(), r.canary == nil
+	r.triedCanaries = true
 	for try := 0; try < fewestCalmingTries || try < mostCalmingTries && time.Since(started) < calmingTime; try++ {
-		if err := r.session.begin(ctx, r.canary.Case); err != nil {
+		o, err := r.runCanary(ctx, try)
+		switch {
+		case err != nil || o.status != Failed || unproven && o.reply.Tensors != nil:
 			return err
+		case unproven && o.Kind == cause && try >= fewestCalmingTries-1:
+			return nil // it may well fail every case like this
+		case !unproven || o.Kind != cause:
+			r.result.FollowOn++
 		}
-		o, err := r.judge(ctx, r.canary)
-		if err != nil || o.status != Failed {
-			return err
-		}
-		r.result.FollowOn++
 		// An error may stick to the process. A few calls come first, as a restart may bring back what they wear off.
 		if o.Kind == op.Error && try%3 == 2 {
 			r.session.close()
 		}
-		if r.session.kernel == nil {
-			if err := r.reset(ctx); err != nil {
-				return err
-			}
+		if err := r.resetIfDead(ctx); err != nil {
+			return err
 		}
 		select {
 		case <-ctx.Done():
@@ -56,13 +51,38 @@ func (r *run) calm(ctx context.Context) error {
 		}
 	}
 	if r.Reset != nil {
-		return errors.New("the device stays dirty: even after the reset command, a case that passed before keeps failing")
+		return errors.New("the device stays dirty: even after the reset command, other cases keep failing")
 	}
-	return errors.New("the device stays dirty: a case that passed before keeps failing; give a command that resets it")
+	return errors.New("the device stays dirty: other cases keep failing; give a command that resets it")
 }
 
-func (r *run) reset(ctx context.Context) error {
-	if r.Reset == nil {
+// runCanary runs the cheapest case that has passed. Until one has, it tries new ones, and at first as small as they come.
+func (r *run) runCanary(ctx context.Context, try int) (outcome, error) {
+	t := r.canary
+	if t == nil {
+		c, err := r.draw(r.region, try)
+		if err != nil {
+			return outcome{}, err
+		}
+		if try%2 == 0 {
+			c.Shape = r.region.Smallest()
+		}
+		if t, err = r.prepare(c); err != nil {
+			return outcome{}, err
+		}
+	}
+	if err := r.session.begin(ctx, t.Case); err != nil {
+		return outcome{}, err
+	}
+	o, err := r.judge(ctx, t)
+	if o.status == Passed {
+		r.canary = t
+	}
+	return o, err
+}
+
+func (r *run) resetIfDead(ctx context.Context) error {
+	if r.Reset == nil || r.session.kernel != nil {
 		return nil
 	}
 	if err := r.Reset(ctx); err != nil {

@@ -74,8 +74,9 @@ type run struct {
 	latest   *trial // kept for a case that is run again at once
 
 	calls, pursuits int
-	shaken          bool   // the last call may have left the device dirty
-	canary          *trial // the cheapest case that has passed
+	shakenBy        op.Kind // how the last call failed, if that may have left the device dirty
+	canary          *trial  // the cheapest case that has passed
+	triedCanaries   bool
 }
 
 // A usageError is a mistake in the Config or in a saved case, rather than in the kernel.

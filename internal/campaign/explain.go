@@ -40,12 +40,20 @@ func (r *run) explain(ctx context.Context, f *Finding) (err error) {
 			neighbours = append(neighbours, shapes.Trial{Shape: c.Shape})
 		}
 	}
+	unwritten := f.Diagnosis.Hint.Name == properties.Unwritten && f.unwritten
 	region.Explanation, _ = shapes.Explorer{
 		Region: r.region, Budget: r.operator.Modest, Revealing: r.revealing,
+		Usual: r.operator.Modest / 8 / math.Sqrt(float64(runsToSee(f.scene.rate, probeRisk))),
 		Probe: func(c shapes.Case) (shapes.Answer, error) {
 			answer := e.ask(c)
-			if f.Kind == op.Wrong && e.last.status == Failed && e.last.Kind.OfValues() && e.err == nil {
+			switch spoiled := e.err == nil && e.last.status == Failed && e.last.Kind.OfValues(); {
+			case !spoiled || !f.Kind.OfValues():
+			case unwritten && !e.last.unwritten, !f.unwritten && e.last.unwritten && e.last.Kind == op.Wrong:
+				answer = shapes.Hidden // another bug's trace
+			case f.Kind == op.Wrong:
 				answer = shapes.Fails // wrong values may overflow or vanish
+			case e.last.Kind == op.Wrong && f.lead == nil && !r.spoiled(c):
+				f.lead = &c
 			}
 			return answer, e.err
 		},

@@ -30,7 +30,8 @@ type Finding struct {
 	SaveError error
 
 	scene    scene
-	once     bool // it was never seen again
+	once     bool         // it was never seen again
+	lead     *shapes.Case // one nearby with finite wrong values, which may be the same bug at its root
 	budget   budget
 	activity string
 	wasted   time.Duration // on further cases that crashed or hung
@@ -69,7 +70,7 @@ func (f *Finding) Case() shapes.Case { return f.Calls[len(f.Calls)-1] }
 
 // NeedsFreshKernel reports whether the case fails only as a kernel's first calls.
 func (f *Finding) NeedsFreshKernel() bool {
-	return f.scene.cold && len(f.Calls) == 1 && f.Case().Relation == ""
+	return f.scene.cold && len(f.scene.before) == 0 && f.Case().Relation == ""
 }
 
 func (r *run) sight(o outcome) sighting {

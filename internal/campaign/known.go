@@ -47,14 +47,25 @@ func (f *Finding) hasShown(failure Failure) bool {
 	return slices.ContainsFunc(f.parts(), func(part *Finding) bool { return failure.Shows(part.Failure) })
 }
 
+// looksLike is hasShown for a failure outside f's regions, which must also leave the same trace.
+func (f *Finding) looksLike(failure Failure) bool {
+	return slices.ContainsFunc(f.parts(), func(part *Finding) bool { return failure.Shows(part.Failure) && failure.unwritten == part.unwritten })
+}
+
 // reliable reports whether every case in f's region fails, whatever came before it.
 func (f *Finding) reliable() bool { return f.scene.rate == 0 && !f.scene.stateful() && !f.once }
+
+// spoiled reports whether c is known to give wrong values.
+func (r *run) spoiled(c shapes.Case) bool {
+	return slices.ContainsFunc(r.result.Findings, func(f *Finding) bool { return f.Kind.OfValues() && f.reliable() && f.covers(c) })
+}
 
 // obstacle returns a finding that would be taken for f at c, or would hide it there.
 // A bug that lies wholly within another's region has no other place to be probed.
 func (r *run) obstacle(f *Finding, c shapes.Case) *Finding {
 	for _, known := range r.result.Findings {
-		inTheWay := known.hasShown(f.Failure) || known.reliable() && known.Kind != op.Fault && hides(known.Kind, f.Kind)
+		spoils := known.Kind != op.Fault && hides(known.Kind, f.Kind) || known.Kind.OfValues() && f.Kind.OfValues()
+		inTheWay := known.hasShown(f.Failure) || known.reliable() && spoils
 		if known != f && inTheWay && known.covers(c) && !known.covers(f.Case()) {
 			return known
 		}
@@ -88,14 +99,17 @@ func (r *run) accountFor(ctx context.Context, c shapes.Case, o outcome) (*Findin
 		if (f.hasShown(o.Failure) || lesser) && (f.covers(c) || f.covers(o.Case)) {
 			return f, nil
 		}
-		if f.hasShown(o.Failure) {
+		if f.looksLike(o.Failure) || f.Region == nil && f.hasShown(o.Failure) {
 			alike = append(alike, f)
 		}
+	}
+	if i := slices.IndexFunc(r.result.Findings, func(f *Finding) bool { return f.hasShown(o.Failure) }); i >= 0 && r.pursuits >= mostPursuits {
+		return r.result.Findings[i], nil
 	}
 	for _, f := range alike {
 		unexplained := f.Region == nil && !f.once
 		repeated := len(f.Also) >= 2*mostRepeats || len(f.Also) >= mostRepeats && (!o.isLoud() || !f.reliable() || f.dependsOnData())
-		if unexplained || repeated || r.pursuits >= mostPursuits || f.isFaint() && len(f.Also) > 0 && o.isFaint() {
+		if unexplained || repeated || f.isFaint() && len(f.Also) > 0 && o.isFaint() {
 			return f, nil
 		}
 		// Another regime of the values that f needs is f again, if the failure needs that one.

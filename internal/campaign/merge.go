@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
 )
 
@@ -29,12 +30,21 @@ func (f *Finding) dependsOnData() bool {
 			misses++
 		}
 	}
-	return f.isFaint() || len(f.Case().Values) > 0 || misses >= fewMisses
+	return f.isFaint() || f.needsARegime() || misses >= fewMisses
+}
+
+func (f *Finding) needsARegime() bool {
+	return slices.ContainsFunc(f.neededSettings(), func(name string) bool { return f.Case().Values[name] != "" })
+}
+
+// tracesLike reports whether both spoil values, and either both or neither leave them unwritten.
+func (f *Finding) tracesLike(other *Finding) bool {
+	return f.Kind.OfValues() && other.Kind.OfValues() && f.unwritten == other.unwritten
 }
 
 // fadesFrom reports whether f is the other's bug, met with values that show it less readily.
 func (f *Finding) fadesFrom(other *Finding) bool {
-	if !f.dependsOnData() || !other.Kind.OfValues() || other.Region == nil || len(other.Region.Rule.Conditions()) == 0 {
+	if !f.dependsOnData() || !f.tracesLike(other) || other.Region == nil || len(other.Region.Rule.Conditions()) == 0 {
 		return false
 	}
 	rule, blurred := other.Region.Rule, other.dependsOnData()
@@ -44,9 +54,8 @@ func (f *Finding) fadesFrom(other *Finding) bool {
 	if f.Region == nil {
 		return false
 	}
-	outside := slices.DeleteFunc(slices.Clone(f.Region.Failing), rule.Holds)
-	inside := 1 - float64(len(outside))/float64(len(f.Region.Failing))
-	return inside > 0.9 || blurred && inside > 0.3
+	inside := f.shareWithin(rule.Holds)
+	return inside > nearlyAll || blurred && inside > many
 }
 
 // originalOf returns the known finding that f, once shrunk, turns out to repeat.
@@ -72,7 +81,8 @@ func (f *Finding) resembles(known *Finding) bool {
 
 // isElusiveLike reports whether both are flaky, or both need earlier calls. Neither then has a sharp edge to compare.
 func (f *Finding) isElusiveLike(known *Finding) bool {
-	return f.once && !known.reliable() || f.scene.rate > 0 && (known.scene.rate > 0 || known.once) || f.scene.stateful() && known.scene.stateful()
+	return f.once && !known.reliable() || f.scene.rate > 0 && (known.scene.rate > 0 || known.once) ||
+		f.scene.stateful() && known.scene.stateful() && f.NeedsFreshKernel() == known.NeedsFreshKernel()
 }
 
 // sharesASetting reports whether f keeps a regime that the known finding needs, or at its very shape an option.
@@ -89,7 +99,7 @@ func (r *run) continuedBy(ctx context.Context, f *Finding) (*Finding, error) {
 	f.budget = r.newBudget(f.budget.time, maxFlakyShrinkCalls)
 	var passing, blocked []shapes.Case
 	for _, c := range r.neighbours(f.Case()) {
-		if known := r.obstacle(f, c); known != nil && known.hasShown(f.Failure) {
+		if known := r.obstacle(f, c); known != nil && (known.looksLike(f.Failure) || known.tracesLike(f)) {
 			blocked = append(blocked, c)
 		} else {
 			passing = append(passing, c)
@@ -100,8 +110,9 @@ func (r *run) continuedBy(ctx context.Context, f *Finding) (*Finding, error) {
 		for _, c := range passing {
 			answer, _, err := r.probe(ctx, f, f.scene, c)
 			if c.Shape = f.Case().Shape.Meet(across.Shape, c.Shape); answer == shapes.Passes && r.region.Check(c.Shape) == nil {
-				answer, _, err = r.probeAnywhere(ctx, f, f.scene, c)
-				continues = continues && answer != shapes.Fails
+				var o outcome
+				answer, o, err = r.probeAnywhere(ctx, f, f.scene, c)
+				continues = continues && answer != shapes.Fails && !(o.status == Failed && o.Kind.OfValues())
 			}
 			if err != nil {
 				return nil, err
@@ -140,35 +151,52 @@ func (r *run) isPartOf(part, whole *Finding) bool {
 	if part.makesTheMistakeOf(whole) && slices.Index(r.result.Findings, whole) < slices.Index(r.result.Findings, part) {
 		return true
 	}
-	return hides(part.Kind, whole.Kind) && whole.reliable() && whole.covers(part.Case()) && r.isSymptom(part, whole)
+	return whole.reliable() && whole.covers(part.Case()) &&
+		(hides(part.Kind, whole.Kind) && isSymptom(part, whole) || part.tracesLike(whole) && !hides(whole.Kind, part.Kind) && r.cornersMeet(part, whole))
+}
+
+// cornersMeet reports whether each step down from part's case leaves the region of whole too,
+// unless a third finding is what stopped the shrinking there. Two bugs would share such a corner only by chance.
+func (r *run) cornersMeet(part, whole *Finding) (meet bool) {
+	for _, lower := range r.neighbours(part.Case()) {
+		if !whole.covers(lower) {
+			meet = true
+		} else if !slices.ContainsFunc(r.result.Findings, func(third *Finding) bool { return third != part && third != whole && third.covers(lower) }) {
+			return false
+		}
+	}
+	return meet
 }
 
 // makesTheMistakeOf compares hints. Many bugs leave something unwritten, so that takes a common remainder too.
 func (f *Finding) makesTheMistakeOf(other *Finding) bool {
 	hint := f.Diagnosis.Hint
-	return hint.Name != "" && hint == other.Diagnosis.Hint && (hint.Name != "unwritten" || slices.ContainsFunc(f.Region.Rule.Conditions(), func(c string) bool {
+	return hint.Name != "" && hint == other.Diagnosis.Hint && (hint.Name != properties.Unwritten || slices.ContainsFunc(f.Region.Rule.Conditions(), func(c string) bool {
 		return strings.Contains(c, "%") && slices.Contains(other.Region.Rule.Conditions(), c)
 	}))
 }
 
-// isSymptom reports whether part, which lies in the region of whole, is only those wrong values
-// as they overflow or vanish. Then it begins at that region's edge, or never leaves it.
-func (r *run) isSymptom(part, whole *Finding) bool {
+// isSymptom reports whether part, whose case lies in the region of whole, is only those wrong values as they overflow or vanish.
+func isSymptom(part, whole *Finding) bool {
 	c := part.Case()
-	onTheEdge := slices.ContainsFunc(r.neighbours(c), func(lower shapes.Case) bool { return !whole.covers(lower) })
-	leaves := slices.ContainsFunc(part.Region.Failing, func(s shapes.Shape) bool {
+	share := part.shareWithin(func(s shapes.Shape) bool {
 		c.Shape = s
-		return !whole.covers(c)
+		return whole.covers(c)
 	})
-	if part.Kind == op.Zero {
-		return onTheEdge || !leaves
-	}
-	return (onTheEdge || !leaves) && !part.hasOwnEdge(whole)
+	return share > many && (part.Kind == op.Zero || !part.hasOwnEdge(whole))
+}
+
+const nearlyAll, many = 0.9, 0.3
+
+// shareWithin returns how many of the shapes at which f was seen to fail meet a condition.
+func (f *Finding) shareWithin(holds func(shapes.Shape) bool) float64 {
+	outside := slices.DeleteFunc(slices.Clone(f.Region.Failing), holds)
+	return 1 - float64(len(outside))/float64(len(f.Region.Failing))
 }
 
 // hasOwnEdge reports whether f has a sharp rule, whatever the values, with a condition that the other's lacks.
 func (f *Finding) hasOwnEdge(other *Finding) bool {
-	return len(f.Case().Values) == 0 && !f.Region.Fickle &&
+	return !f.needsARegime() && !f.Region.Fickle &&
 		!slices.ContainsFunc(f.Region.Trials, func(t shapes.Trial) bool { return t.Inside != t.Fails }) &&
 		slices.ContainsFunc(f.Region.Rule.Conditions(), func(c string) bool { return !slices.Contains(other.Region.Rule.Conditions(), c) })
 }

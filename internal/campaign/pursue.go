@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
@@ -62,7 +63,23 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 		original.Also = append(original.Also, f)
 	}
 	r.absorb(cmp.Or(original, f))
+	if err == nil && f.lead != nil && !r.FailFast {
+		err = r.revisit(ctx, *f.lead)
+	}
 	return err
+}
+
+// revisit runs a case that failed earlier, and pursues it unless a finding accounts for it by now.
+func (r *run) revisit(ctx context.Context, c shapes.Case) error {
+	started := time.Now()
+	o, err := r.attempt(ctx, c)
+	if err != nil || o.status != Failed {
+		return err
+	}
+	if known, err := r.attribute(ctx, c, o, started); known || err != nil {
+		return err
+	}
+	return r.pursue(ctx, []shapes.Case{c}, o, "")
 }
 
 // save writes f's case, unless it came from a file and is no smaller than it was there.

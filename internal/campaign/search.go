@@ -20,6 +20,8 @@ const (
 	leastInTime = 5
 	// One passing case in this many is followed by a relation.
 	relateEvery = 4
+	// The most failures inside known regions that are kept for the end of the search.
+	mostPostponed = 8
 )
 
 // Check runs the saved cases in config.Dir, and then searches for new failures.
@@ -72,16 +74,25 @@ type search struct {
 	*run
 	number, counted int
 	deadline        time.Time
+	postponed       []shapes.Case
 }
 
 func (r *run) search(ctx context.Context) error {
 	s := &search{run: r, deadline: time.Now().Add(r.Time)}
 	for {
 		// What is known to fail changes with each pursuit, and with it the cases that are worth running.
-		if again, err := s.untilPursuit(ctx); err != nil || !again {
+		if again, err := s.untilPursuit(ctx); err != nil {
+			return err
+		} else if !again {
+			break
+		}
+	}
+	for _, c := range s.postponed {
+		if err := r.revisit(ctx, c); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 func (s *search) untilPursuit(ctx context.Context) (again bool, err error) {
@@ -151,6 +162,11 @@ func (s *search) step(ctx context.Context, t *trial) (more bool, err error) {
 	}
 	if known, err := s.attribute(ctx, c, o, started); known || err != nil {
 		return true, err
+	}
+	if o.Kind.OfValues() && s.spoiled(c) {
+		// If this is another bug, it is easier to tell apart where it strikes alone.
+		s.postponed = append(s.postponed, c)[:min(len(s.postponed)+1, mostPostponed)]
+		return true, nil
 	}
 	err = s.pursue(ctx, []shapes.Case{c}, o, "")
 	s.deadline = s.deadline.Add(time.Since(started)) // a finding has budgets of its own

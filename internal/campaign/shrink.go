@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/shapes"
@@ -26,6 +27,9 @@ func (r *run) minimise(ctx context.Context, f *Finding, history []shapes.Case) e
 			f.Notes = append(f.Notes, "it never failed again, on a used kernel or a fresh one, so a replay will most likely pass")
 			return nil
 		}
+	}
+	if slices.ContainsFunc(r.result.Findings, func(known *Finding) bool { return known.hasShown(f.Failure) && f.isElusiveLike(known) }) {
+		return nil // it will be merged, and shrinking it would take many runs
 	}
 	if err := r.dropRelation(ctx, f); err != nil {
 		return err

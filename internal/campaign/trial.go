@@ -107,7 +107,9 @@ func (r *run) attempt(ctx context.Context, c shapes.Case) (o outcome, err error)
 	if o, err = r.attemptNow(ctx, c); err != nil || o.status != Failed {
 		return o, err
 	}
-	r.shaken = !o.Kind.OfValues() && o.Kind != op.Shape
+	if !o.Kind.OfValues() && o.Kind != op.Shape {
+		r.shakenBy = o.Kind
+	}
 	if r.Baseline == nil {
 		return o, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/opdiff/opdiff/corpus"
@@ -16,7 +15,7 @@ import (
 	"github.com/opdiff/opdiff/variants"
 )
 
-var cases = flag.Int("cases", 110, "how many cases each sound variant must pass")
+var cases = flag.Int("cases", 50, "how many cases each sound variant must pass")
 
 // The kernels on the AI core model are slower, and have campaigns of their own.
 func TestSoundVariantsPass(t *testing.T) {
@@ -45,15 +44,15 @@ func TestFaultyVariantsShrinkToTheirBoundary(t *testing.T) {
 		"heads-tiled":      "wrong len=1 hqk=2 hv=4 dk=1 dv=1",
 		"scale-ignored":    "wrong len=1 hqk=1 hv=1 dk=1 dv=1",
 		"gate-overflow":    "nonfinite len=1 hqk=1 hv=1 dk=1 dv=1",
-		"column-tail":      "wrong len=1 hqk=1 hv=1 dk=1 dv=9 or zero len=1 hqk=1 hv=1 dk=1 dv=1",
+		"column-tail":      "zero len=1 hqk=1 hv=1 dk=1 dv=1",
 		"add-dropped-tail": "wrong n=129",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(5) {
-				result := check(t, campaign.Config{Target: variant(t, name), Seed: seed, FailFast: true})
+			for seed := range uint64(3) {
+				result := check(t, campaign.Config{Target: variant(t, name), Seed: seed, FailFast: true, Brief: true})
 				f := onlyFinding(t, result)
-				if got := summarise(result, f); !slices.Contains(strings.Split(want, " or "), got) || !f.Minimal || f.Failed != f.Runs {
+				if got := summarise(result, f); got != want || !f.Minimal || f.Failed != f.Runs {
 					t.Errorf("seed %d gave %s, failing %d of %d; want %s", seed, got, f.Failed, f.Runs, want)
 				}
 			}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 
@@ -129,8 +130,12 @@ func (n number) MarshalJSON() ([]byte, error) {
 func JSON(r *campaign.Result) ([]byte, error) { return encode(resultOf(r)) }
 
 func encode(doc any) ([]byte, error) {
-	text, err := json.MarshalIndent(doc, "", "  ")
-	return append(text, '\n'), err
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false) // rules are full of < and >
+	err := encoder.Encode(doc)
+	return text.Bytes(), err
 }
 
 func resultOf(r *campaign.Result) jsonResult {
