@@ -14,9 +14,10 @@ var layers = [][]string{
 	{"shapes", "oracle"},
 	{"op"},
 	{"op/*", "properties", "corpus", "variants/aicore"},
-	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign"},
+	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
 	{"internal/bisect", "internal/matrix", "internal/score"},
 	{"operators", "variants", "internal/report"},
+	{"internal/htmlreport", "internal/junit"},
 	{".", "cli"},
 	{"cmd/opdiff"},
 }

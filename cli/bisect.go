@@ -78,7 +78,7 @@ func (in *invocation) bisect(command *cobra.Command, config bisect.Config, flags
 		return err
 	}
 	in.exit = bisectStatus(result)
-	return in.print(flags.jsonFile, report.BisectText(result, in.replayLine(flags, badEnd)), func() ([]byte, error) { return report.BisectJSON(result) })
+	return in.publish(&flags.outputs, report.BisectText(result, in.replayLine(flags, badEnd)), report.BisectRecord(result, in.replayLine(flags, badEnd)))
 }
 
 func bisectStatus(result *bisect.Result) int {

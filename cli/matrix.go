@@ -55,7 +55,7 @@ A dot is a pass. It exits with 1 if any cell fails.`,
 				return err
 			}
 			in.exit = exitStatus(result.Verdict(), result.Interrupted)
-			return in.print(flags.jsonFile, report.MatrixText(result), func() ([]byte, error) { return report.MatrixJSON(result) })
+			return in.publish(&flags.outputs, report.MatrixText(result), report.MatrixRecord(result))
 		},
 	}
 	set, history := command.Flags(), ascend.History()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/opdiff/opdiff/internal/atomicfile"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/report"
 	"github.com/opdiff/opdiff/properties"
@@ -24,10 +22,10 @@ import (
 type runFlags struct {
 	config       campaign.Config
 	startTimeout time.Duration
-	jsonFile     string
-	rule, reset  string
-	model        modelFlags
-	set          *pflag.FlagSet
+	outputs
+	rule, reset string
+	model       modelFlags
+	set         *pflag.FlagSet
 }
 
 func (f *runFlags) registerFailFast(set *pflag.FlagSet) {
@@ -36,7 +34,7 @@ func (f *runFlags) registerFailFast(set *pflag.FlagSet) {
 
 func (f *runFlags) register(set *pflag.FlagSet) {
 	f.set, set.SortFlags = set, false
-	set.StringVar(&f.jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
+	f.outputs.register(set)
 	set.DurationVar(&f.config.Timeout, "timeout", campaign.DefaultTimeout, "longest wait for one call")
 	set.DurationVar(&f.startTimeout, "start-timeout", external.DefaultStartTimeout, "longest wait for a kernel to start")
 	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")
@@ -108,7 +106,7 @@ func (in *invocation) run(f *runFlags, t target, conduct func(campaign.Config) (
 	}
 	verdict, _ := result.Verdict()
 	in.exit = exitStatus(verdict, result.Interrupted)
-	return in.print(f.jsonFile, report.Text(result, in.replayLine(f, t)), func() ([]byte, error) { return report.JSON(result) })
+	return in.publish(&f.outputs, report.Text(result, in.replayLine(f, t)), report.Record(result, in.replayLine(f, t)))
 }
 
 // campaignConfig returns the flags' config, which shows its progress until done is called.
@@ -129,19 +127,6 @@ func (in *invocation) replayLine(f *runFlags, t target) func(file string) string
 	}
 }
 
-// print writes a result as text, and as JSON if jsonFile is set.
-func (in *invocation) print(jsonFile, text string, encode func() ([]byte, error)) error {
-	io.WriteString(in.textOutput(jsonFile), text)
-	if jsonFile == "" {
-		return nil
-	}
-	data, err := encode()
-	if err != nil {
-		return err
-	}
-	return in.writeFile(jsonFile, data)
-}
-
 func exitStatus(verdict campaign.Verdict, interrupted bool) int {
 	switch {
 	case interrupted:
@@ -152,22 +137,6 @@ func exitStatus(verdict campaign.Verdict, interrupted bool) int {
 		return exitFail
 	}
 	return exitUntestable
-}
-
-// textOutput is standard output, unless the JSON goes there.
-func (in *invocation) textOutput(jsonFile string) io.Writer {
-	if jsonFile == "-" {
-		return in.Stderr
-	}
-	return in.Stdout
-}
-
-func (in *invocation) writeFile(path string, data []byte) error {
-	if path == "-" {
-		_, err := in.Stdout.Write(data)
-		return err
-	}
-	return atomicfile.Write(path, data)
 }
 
 func isFile(path string) bool {

@@ -88,8 +88,8 @@ func (e Exhibit) filled() (name string, fill float64, ok bool) {
 		got := e.Reply.Tensors[output.Name]
 		var wrong, wanted []float64
 		values := tensor.Values[float64](got)
-		for i, marked := range marks(&output, got) {
-			if marked {
+		for i, heat := range heats(&output, got) {
+			if isWrong(heat) {
 				wrong, wanted = append(wrong, values[i]), append(wanted, output.Values[i])
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 // The size of an error map, and of the largest output that gets a Spread.
 const (
-	mapHeight, mapWidth = 8, 66
+	mapHeight, mapWidth = 16, 66
 	mostElements        = 1 << 22
 )
 
@@ -23,7 +23,7 @@ type Spread struct {
 	// Extents is empty if no single element stands out.
 	Extents []Extent
 	First   []op.Coordinate // of the first wrong element
-	Map     *ErrorMap       // nil if no cell is right
+	Map     *ErrorMap
 }
 
 // An Extent is which values of one coordinate have wrong elements.
@@ -34,16 +34,21 @@ type Extent struct {
 }
 
 // An ErrorMap is a grid of cells, each of which covers Step values down and across.
-// A cell is '#' if all of it is wrong, '+' if some is, '.' if none is, and ' ' if it is empty.
 type ErrorMap struct {
 	Down, Across string
 	Step         [2]int
-	Rows         []string
+	// In Rows a cell is '#' if all of it is wrong, '+' if some is, and '.' if none is.
+	Rows []string
+	// Heat is each cell's largest error, as a multiple of its limit.
+	Heat [][]float64
 }
 
-// marks returns which elements are over their own limit, or carry a row that is over its.
-func marks(want *oracle.Output, got tensor.Tensor) []bool {
-	marked, excess := make([]bool, 0, len(want.Values)), make([]float64, want.RowLen())
+// isWrong is written so that NaN is.
+func isWrong(heat float64) bool { return !(heat <= 1) }
+
+// heats returns each element's error as a multiple of its own limit, or of its row's if it carries that.
+func heats(want *oracle.Output, got tensor.Tensor) []float64 {
+	heats, excess := make([]float64, 0, len(want.Values)), make([]float64, want.RowLen())
 	for r, bound := range want.Rows {
 		tensor.Read(got, r*len(excess), excess)
 		var squared, largest float64
@@ -53,14 +58,17 @@ func marks(want *oracle.Output, got tensor.Tensor) []bool {
 			}
 		}
 		for i, share := range want.RowShares(r) {
-			limit := elementLimit * bound.Unit() * float64(share)
-			if math.Sqrt(squared) > rowLimit*bound.Unit() {
-				limit = min(limit, largest/2)
+			heat := 0.0
+			if excess[i] != 0 {
+				heat = excess[i] / (elementLimit * bound.Unit() * float64(share))
 			}
-			marked = append(marked, !(excess[i] <= limit))
+			if excess[i] > largest/2 {
+				heat = max(heat, math.Sqrt(squared)/(rowLimit*bound.Unit()))
+			}
+			heats = append(heats, heat)
 		}
 	}
-	return marked
+	return heats
 }
 
 // Spreads locates the error in each output of an exhibit with this shape.
@@ -72,23 +80,23 @@ func Spreads(operator *op.Operator, shape shapes.Shape, e Exhibit) (spreads []Sp
 		if len(output.Values) > mostElements {
 			return nil
 		}
-		if marked := marks(&output, got); !spread.Right && slices.Contains(marked, true) {
+		if heats := heats(&output, got); !spread.Right && slices.ContainsFunc(heats, isWrong) {
 			place := func(i int) []op.Coordinate { return operator.Locate(shape, output.Name, unravel(i, output.Shape)) }
-			spread.First, spread.Extents = place(slices.Index(marked, true)), extents(marked, place)
-			spread.Map = drawMap(operator.Maps[output.Name], spread.Extents, marked, place)
+			spread.First, spread.Extents = place(slices.IndexFunc(heats, isWrong)), extents(heats, place)
+			spread.Map = drawMap(operator.Maps[output.Name], spread.Extents, heats, place)
 		}
 		spreads = append(spreads, spread)
 	}
 	return spreads
 }
 
-func extents(marked []bool, place func(int) []op.Coordinate) []Extent {
+func extents(heats []float64, place func(int) []op.Coordinate) []Extent {
 	extents := make([]Extent, len(place(0)))
-	for i, wrong := range marked {
+	for i, heat := range heats {
 		for d, c := range place(i) {
 			e := &extents[d]
 			e.Name, e.Of = c.Name, max(e.Of, c.Index+1)
-			if at, known := slices.BinarySearch(e.Wrong, c.Index); wrong && !known {
+			if at, known := slices.BinarySearch(e.Wrong, c.Index); isWrong(heat) && !known {
 				e.Wrong = slices.Insert(e.Wrong, at, c.Index)
 			}
 		}
@@ -96,7 +104,7 @@ func extents(marked []bool, place func(int) []op.Coordinate) []Extent {
 	return extents
 }
 
-func drawMap(axes [2]string, extents []Extent, marked []bool, place func(int) []op.Coordinate) *ErrorMap {
+func drawMap(axes [2]string, extents []Extent, heats []float64, place func(int) []op.Coordinate) *ErrorMap {
 	m := &ErrorMap{Down: axes[0], Across: axes[1], Step: [2]int{1, 1}}
 	dims, cells := [2]int{}, [2]int{1, 1}
 	for i, most := range []int{mapHeight, mapWidth} {
@@ -108,23 +116,21 @@ func drawMap(axes [2]string, extents []Extent, marked []bool, place func(int) []
 		}
 	}
 	const right, wrong = 1, 2
-	seen := make([]byte, cells[0]*cells[1])
-	for i, isWrong := range marked {
+	seen, hottest := make([]byte, cells[0]*cells[1]), make([]float64, cells[0]*cells[1])
+	for i, heat := range heats {
 		at, coordinates := 0, place(i)
 		for axis, d := range dims {
 			if at *= cells[axis]; d >= 0 {
 				at += coordinates[d].Index / m.Step[axis]
 			}
 		}
-		if isWrong {
+		if hottest[at] = max(hottest[at], heat); isWrong(heat) {
 			seen[at] |= wrong
 		} else {
 			seen[at] |= right
 		}
 	}
-	if !slices.Contains(seen, right) {
-		return nil
-	}
+	m.Heat = slices.Collect(slices.Chunk(hottest, cells[1]))
 	for row := range slices.Chunk(seen, cells[1]) {
 		for i, cell := range row {
 			row[i] = " .#+"[cell]

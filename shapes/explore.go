@@ -281,18 +281,12 @@ func (x *exploring) explanation(trials []Trial) Explanation {
 		}
 	}
 	for _, m := range x.moves[:len(x.moves)-len(x.Region.Space.Ties)] {
-		if varied[m.axis] && !x.dependsOn(m.axis) && !slices.Contains(e.Irrelevant, m.axis) {
+		if varied[m.axis] && !x.rule.dependsOn(m.axis) && !slices.Contains(e.Irrelevant, m.axis) {
 			e.Irrelevant = append(e.Irrelevant, m.axis)
 		}
 		e.Borders = append(e.Borders, x.borders(m)...)
 	}
 	return e
-}
-
-// dependsOn reports whether the rule speaks of an axis, or of one that follows from it.
-func (x *exploring) dependsOn(axis string) bool {
-	return x.rule.mentions(axis) || (axis == Len || axis == Seqs) && x.rule.mentions(Tokens) ||
-		slices.ContainsFunc(x.Region.Space.Ratios, func(r Ratio) bool { return (r.Of == axis || r.Per == axis) && x.rule.mentions(r.Name) })
 }
 
 // borders returns the nearest passing value on each side of the anchor, along one move.

@@ -140,3 +140,31 @@ func (r *Rule) mentions(name string) bool {
 	axis := slices.Index(r.space.AxisNames(), name)
 	return slices.ContainsFunc(r.atoms, func(a atom) bool { return slices.Contains(a.axes(), axis) })
 }
+
+// dependsOn reports whether the rule speaks of an axis, or of one that follows from it.
+func (r *Rule) dependsOn(axis string) bool {
+	return r.mentions(axis) || (axis == Len || axis == Seqs) && r.mentions(Tokens) ||
+		slices.ContainsFunc(r.space.Ratios, func(ratio Ratio) bool { return (ratio.Of == axis || ratio.Per == axis) && r.mentions(ratio.Name) })
+}
+
+// ParseRule reads conditions in the syntax of a domain, as far as a learned rule can have them.
+func (sp *Space) ParseRule(text string) (*Rule, error) {
+	names := sp.AxisNames()
+	conditions, err := parseDomain(text, names)
+	rule := &Rule{space: sp}
+	for _, c := range conditions {
+		left, right := c.left, c.right
+		if left.factor != 1 || len(left.axes) < 1 || len(left.axes) > 2 || right.modulus > 0 || len(right.axes) > 1 || right.axes != nil && right.factor != 1 {
+			return nil, fmt.Errorf("in %q: a rule compares an axis or a product of two, or its remainder, with a number or an axis", c.text)
+		}
+		a := atom{quantity{slices.Index(names, left.axes[0]), none, left.modulus}, c.op, int(min(right.factor, maxLiteral)), none}
+		if len(left.axes) == 2 {
+			a.times = slices.Index(names, left.axes[1])
+		}
+		if right.axes != nil {
+			a.other = slices.Index(names, right.axes[0])
+		}
+		rule.atoms = append(rule.atoms, a)
+	}
+	return rule, err
+}

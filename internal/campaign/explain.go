@@ -19,7 +19,8 @@ import (
 const hangsToExplore, hangsToTest = 6, 2
 
 // explain finds when f strikes, and what the error looks like. Running out of time only shortens it.
-func (r *run) explain(ctx context.Context, f *Finding) (err error) {
+// original is the finding that it repeats, if any.
+func (r *run) explain(ctx context.Context, f, original *Finding) (err error) {
 	f.activity, f.budget = "explaining", r.newBudget(cmp.Or(r.ExplainTime, DefaultExplainTime), math.MaxInt32)
 	e := &explainer{run: r, ctx: ctx, f: f}
 	started, roomy := r.calls, f.Case()
@@ -63,6 +64,13 @@ func (r *run) explain(ctx context.Context, f *Finding) (err error) {
 			return time.Since(f.budget.started) > f.budget.time*2/3 || f.Kind == op.Hang && e.failures >= hangsToExplore && e.slow
 		},
 	}.Explore(f.Case(), neighbours)
+	if original == nil && f.Kind != op.Hang && e.err == nil {
+		region.Boundary = r.region.MapBoundary(f.Case().Shape, region.Rule, func(s shapes.Shape) shapes.Answer {
+			c := f.Case()
+			c.Shape = s
+			return e.ask(c)
+		})
+	}
 	region.Calls, f.Region = r.calls-started, region
 	if errors.Is(e.err, errBudget) {
 		return nil

@@ -52,7 +52,8 @@ type Region struct {
 	Needs map[string]string
 	// Inside counts the fresh cases in the rule, and Outside those that just miss it.
 	Inside, Outside Agreement
-	Calls           int // that it took to find and test
+	Calls           int              // that it took to find and test
+	Boundary        *shapes.Boundary // nil if no time was left for it
 }
 
 // An Agreement is how many of some trials went as the rule says.
@@ -67,6 +68,9 @@ type Diagnosis struct {
 
 // Case returns the call that fails.
 func (f *Finding) Case() shapes.Case { return f.Calls[len(f.Calls)-1] }
+
+// StartsCold reports whether a replay must start the kernel anew.
+func (f *Finding) StartsCold() bool { return f.scene.cold }
 
 // NeedsFreshKernel reports whether the case fails only as a kernel's first calls.
 func (f *Finding) NeedsFreshKernel() bool {

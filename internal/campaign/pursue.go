@@ -56,7 +56,7 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 	}
 	// A repeat is explained so that its region can be set aside, which takes a sharp edge.
 	if err == nil && !r.Brief && !f.once && (original == nil || f.reliable() && !f.isFaint()) {
-		err = r.explain(ctx, f)
+		err = r.explain(ctx, f, original)
 	}
 	if original != nil {
 		original.Others++

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/bisect"
-	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/record"
 )
 
 // BisectText renders a bisection: the failure that it followed, each build that it tested, and the answer.
@@ -46,32 +46,20 @@ func (p *page) followed(r *bisect.Result, replay func(file string) string) {
 	}
 }
 
-type jsonStep struct {
-	Build  string       `json:"build"`
-	State  bisect.State `json:"state"`
-	Detail string       `json:"detail"`
-}
-
-// BisectJSON renders the bad end's result, with the bisection's fields added.
-func BisectJSON(r *bisect.Result) ([]byte, error) {
-	doc := struct {
-		jsonResult
-		FirstBad   string     `json:"first_bad,omitempty"`
-		FirstGood  string     `json:"first_good,omitempty"`
-		Confidence float64    `json:"confidence,omitempty"`
-		Candidates []string   `json:"candidates,omitempty"`
-		Builds     []jsonStep `json:"builds"`
-	}{jsonResult: resultOf(&r.BadEnd), Confidence: r.Confidence, Candidates: r.Candidates, Builds: []jsonStep{}}
-	switch doc.Interrupted = r.Interrupted; {
+// BisectRecord is the bad end's result, with the bisection's fields added.
+func BisectRecord(r *bisect.Result, replay func(file string) string) *record.Result {
+	doc := Record(&r.BadEnd, replay)
+	doc.Command, doc.Confidence, doc.Candidates, doc.Interrupted = record.Bisect, r.Confidence, r.Candidates, r.Interrupted
+	switch {
 	case r.First == "":
-		doc.Verdict, doc.Reason = campaign.Untestable, r.Reason
+		doc.Verdict, doc.Reason = record.Untestable, r.Reason
 	case r.FindFix:
 		doc.FirstGood = r.First
 	default:
 		doc.FirstBad = r.First
 	}
 	for _, step := range r.Steps {
-		doc.Builds = append(doc.Builds, jsonStep{step.Build, step.State, step.Detail})
+		doc.Builds = append(doc.Builds, record.Build{Build: step.Build, State: string(step.State), Detail: step.Detail})
 	}
-	return encode(doc)
+	return doc
 }

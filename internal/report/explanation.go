@@ -86,7 +86,7 @@ func (p *page) diagnosis(operator *op.Operator, f *campaign.Finding) {
 	drawn := false
 	for _, s := range d.Spreads {
 		lines = append(lines, describeSpread(operator, s))
-		if s.Map != nil && !drawn {
+		if s.Map != nil && !drawn && strings.Contains(strings.Join(s.Map.Rows, ""), ".") {
 			lines, drawn = append(lines, drawMap(s.Map)...), true
 		}
 	}

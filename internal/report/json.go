@@ -1,154 +1,29 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
-	"math"
+	"fmt"
+	"strconv"
 
 	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/record"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
-	"github.com/opdiff/opdiff/shapes"
-	"github.com/opdiff/opdiff/tensor"
 )
 
-// Programs depend on these types' fields: add to them, and never change one.
-
-type jsonResult struct {
-	Schema      int              `json:"schema"`
-	Verdict     campaign.Verdict `json:"verdict"`
-	Reason      string           `json:"reason,omitempty"`
-	Log         string           `json:"log,omitempty"`
-	Interrupted bool             `json:"interrupted,omitempty"`
-	Op          string           `json:"op,omitempty"`
-	Kernel      string           `json:"kernel,omitempty"`
-	Seed        uint64           `json:"seed,string"`
-
-	Cases    int `json:"cases"`
-	Passed   int `json:"passed"`
-	Refused  int `json:"refused"`
-	Unjudged int `json:"unjudged"`
-	SetAside int `json:"set_aside"`
-
-	Findings []jsonFinding                `json:"findings"`
-	Saved    []jsonSaved                  `json:"saved,omitempty"`
-	Worst    map[string]jsonMetrics       `json:"worst,omitempty"`
-	Usage    map[properties.Check]float64 `json:"limit_usage,omitempty"`
-
-	Peer     string        `json:"judged_by,omitempty"`
-	FollowOn int           `json:"follow_on_errors,omitempty"`
-	Covered  *jsonCoverage `json:"covered,omitempty"`
-}
-
-type jsonCoverage struct {
-	Sizes      map[string][2]int    `json:"sizes"`
-	DTypes     map[tensor.DType]int `json:"dtypes"`
-	Settings   map[string]int       `json:"settings"`
-	Relations  map[string]int       `json:"relations"`
-	Undeclared []string             `json:"undeclared_features,omitempty"`
-}
-
-type jsonEvidence struct {
-	Borders    []string `json:"passes_at,omitempty"`
-	Irrelevant []string `json:"irrelevant,omitempty"`
-	Inside     [2]int   `json:"failed_inside"`
-	Outside    [2]int   `json:"passed_outside"`
-	Calls      int      `json:"calls"`
-}
-
-type jsonSpread struct {
-	Right bool             `json:"right"`
-	Wrong map[string][]int `json:"wrong,omitempty"`
-}
-
-type jsonWhere struct {
-	Shape   shapes.Shape          `json:"shape"`
-	Outputs map[string]jsonSpread `json:"outputs"`
-}
-
-type jsonFinding struct {
-	Kind    op.Kind      `json:"kind"`
-	Message string       `json:"message"`
-	Shape   shapes.Shape `json:"shape"`
-	Rule    []string     `json:"rule"`
-	Failed  int          `json:"failed"`
-	Runs    int          `json:"runs"`
-	Hint    string       `json:"hint,omitempty"`
-	File    string       `json:"file,omitempty"`
-
-	Needs    map[string]string `json:"needs,omitempty"`
-	Evidence *jsonEvidence     `json:"evidence,omitempty"`
-	Where    *jsonWhere        `json:"where,omitempty"`
-	Also     []jsonFinding     `json:"also,omitempty"`
-	After    []shapes.Case     `json:"after,omitempty"`
-
-	Case        shapes.Case            `json:"case"`
-	Minimal     bool                   `json:"minimal"`
-	ShrinkCalls int                    `json:"shrink_calls"`
-	Others      int                    `json:"other_cases"`
-	Error       *jsonError             `json:"error,omitempty"`
-	Metrics     map[string]jsonMetrics `json:"metrics,omitempty"`
-	Notes       []string               `json:"notes,omitempty"`
-	Log         string                 `json:"log,omitempty"`
-}
-
-type jsonError struct {
-	Check  properties.Check `json:"check"`
-	Output string           `json:"output"`
-	Index  []int            `json:"index"`
-	Got    number           `json:"got"`
-	Want   number           `json:"want"`
-	Excess number           `json:"times_limit,omitempty"`
-}
-
-type jsonMetrics struct {
-	Cosine     number `json:"cosine"`
-	NRMSE      number `json:"nrmse"`
-	AbsMax     number `json:"absmax"`
-	WantAbsMax number `json:"oracle_absmax"`
-
-	IllConditioned bool `json:"ill_conditioned,omitempty"`
-}
-
-type jsonSaved struct {
-	File   string          `json:"file"`
-	Status campaign.Status `json:"status"`
-	Reason string          `json:"reason,omitempty"`
-}
-
-// A number is null in JSON unless it is finite.
-type number float64
-
-func (n number) MarshalJSON() ([]byte, error) {
-	if math.IsNaN(float64(n)) || math.IsInf(float64(n), 0) {
-		return []byte("null"), nil
-	}
-	return json.Marshal(float64(n))
-}
-
-// JSON renders a result for programs.
-func JSON(r *campaign.Result) ([]byte, error) { return encode(resultOf(r)) }
-
-func encode(doc any) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false) // rules are full of < and >
-	err := encoder.Encode(doc)
-	return text.Bytes(), err
-}
-
-func resultOf(r *campaign.Result) jsonResult {
+// Record turns a result into the form in which it is saved.
+func Record(r *campaign.Result, replay func(file string) string) *record.Result {
 	verdict, reason := r.Verdict()
-	doc := jsonResult{
-		Schema: 1, Verdict: verdict, Reason: reason, Log: r.StoppedLog, Interrupted: r.Interrupted,
-		Op: r.Kernel.Op, Kernel: r.Kernel.Name, Seed: r.Seed,
+	doc := &record.Result{
+		Schema: record.Schema, Command: record.Check, Verdict: string(verdict), Reason: reason, Log: r.StoppedLog, Interrupted: r.Interrupted,
+		Op: r.Kernel.Op, Kernel: r.Kernel.Name, Seed: r.Seed, Seconds: rounded(r.Elapsed.Seconds()),
 		Cases: r.Judged(), Passed: r.Passed, Refused: r.Refused, Unjudged: r.Unjudged, SetAside: r.SetAside,
-		Findings: []jsonFinding{}, Worst: metricsByOutput(r.Worst), Usage: r.Usage,
+		Findings: []record.Finding{}, Worst: metricsByOutput(r.Worst), Usage: r.Usage, Peer: r.Peer, FollowOn: r.FollowOn,
 	}
-	doc.Peer, doc.FollowOn = r.Peer, r.FollowOn
+	if r.Replay {
+		doc.Command = record.Replay
+	}
 	if v := r.Covered; r.Generated > 0 {
-		doc.Covered = &jsonCoverage{map[string][2]int{}, v.DTypes, v.Settings, v.Relations, undeclaredFeatures(r)}
+		doc.Covered = &record.Coverage{Sizes: map[string][2]int{}, DTypes: v.DTypes, Settings: v.Settings, Relations: v.Relations, Undeclared: undeclaredFeatures(r)}
 		for axis, seen := range v.Sizes {
 			doc.Covered.Sizes[axis] = [2]int{seen.Lo, seen.Hi}
 		}
@@ -157,49 +32,78 @@ func resultOf(r *campaign.Result) jsonResult {
 		doc.Reason = r.Stopped
 	}
 	for _, f := range r.Findings {
-		doc.Findings = append(doc.Findings, findingOf(f))
+		doc.Findings = append(doc.Findings, recordFinding(r.Operator, f, replay))
 	}
 	for _, saved := range r.Saved {
-		doc.Saved = append(doc.Saved, jsonSaved{saved.Path, saved.Status, saved.Reason})
+		doc.Saved = append(doc.Saved, record.Saved{File: saved.Path, Status: string(saved.Status), Reason: saved.Reason})
 	}
 	return doc
 }
 
-func findingOf(f *campaign.Finding) jsonFinding {
-	finding := jsonFinding{
-		Kind: f.Kind, Message: f.Message, Shape: f.Case().Shape, Rule: []string{},
-		Failed: f.Failed, Runs: f.Runs, File: f.File,
+func recordFinding(operator *op.Operator, f *campaign.Finding, replay func(file string) string) record.Finding {
+	finding := record.Finding{
+		Kind: f.Kind, Message: f.Message, Title: describeCase(operator.Space, f.Case()), Shape: f.Case().Shape, Rule: []string{},
+		Failed: f.Failed, Runs: f.Runs, Hint: f.Diagnosis.Hint.Name, Meaning: f.Diagnosis.Hint.Meaning, File: f.File,
+		Where: recordWhere(operator, f.Diagnosis), After: f.Calls[:len(f.Calls)-1], Fresh: f.StartsCold(),
 		Case: f.Case(), Minimal: f.Minimal, ShrinkCalls: f.ShrinkCalls, Others: f.Others,
 		Metrics: metricsByOutput(f.Metrics), Notes: f.Notes, Log: f.Log,
 	}
+	if f.File != "" {
+		finding.Replay = replay(f.File)
+	}
 	if v := f.Violation; v != nil && v.Index != nil {
-		finding.Error = &jsonError{v.Check, v.Output, v.Index, number(v.Got), number(v.Want), number(v.Excess)}
+		finding.Error = &record.Element{
+			Check: v.Check, Output: v.Output, Index: v.Index, Got: record.Number(v.Got), Want: record.Number(v.Want), Excess: record.Number(v.Excess),
+		}
 	}
-	finding.Hint, finding.After = f.Diagnosis.Hint.Name, f.Calls[:len(f.Calls)-1]
 	if g := f.Region; g != nil {
-		finding.Rule, finding.Needs = g.Rule.Conditions(), g.Needs
-		finding.Evidence = &jsonEvidence{g.Borders, g.Irrelevant, [2]int{g.Inside.Held, g.Inside.Of}, [2]int{g.Outside.Held, g.Outside.Of}, g.Calls}
-	}
-	if d := f.Diagnosis; d.Spreads != nil {
-		finding.Where = &jsonWhere{d.Shape, map[string]jsonSpread{}}
-		for _, s := range d.Spreads {
-			wrong := map[string][]int{}
-			for _, e := range s.Extents {
-				wrong[e.Name] = e.Wrong
-			}
-			finding.Where.Outputs[s.Output] = jsonSpread{s.Right, wrong}
+		finding.Rule, finding.Needs, finding.Boundary = g.Rule.Conditions(), g.Needs, (*record.Boundary)(g.Boundary)
+		finding.Evidence = &record.Evidence{
+			Borders: g.Borders, Irrelevant: g.Irrelevant, Calls: g.Calls,
+			Inside: [2]int{g.Inside.Held, g.Inside.Of}, Outside: [2]int{g.Outside.Held, g.Outside.Of},
 		}
 	}
 	for _, part := range f.Also {
-		finding.Also = append(finding.Also, findingOf(part))
+		finding.Also = append(finding.Also, recordFinding(operator, part, replay))
 	}
 	return finding
 }
 
-func metricsByOutput(metrics []properties.Metrics) map[string]jsonMetrics {
-	byOutput := map[string]jsonMetrics{}
+func recordWhere(operator *op.Operator, d campaign.Diagnosis) *record.Where {
+	if d.Spreads == nil {
+		return nil
+	}
+	where := &record.Where{Shape: d.Shape, Title: operator.Space.Format(d.Shape), Outputs: map[string]record.Spread{}}
+	for _, s := range d.Spreads {
+		spread := record.Spread{Right: s.Right, Summary: describeSpread(operator, s), Wrong: map[string][]int{}}
+		for _, e := range s.Extents {
+			spread.Wrong[e.Name] = e.Wrong
+		}
+		if m := s.Map; m != nil {
+			spread.Heat = &record.Heat{Down: m.Down, Across: m.Across, Step: m.Step, Rows: make([][]record.Number, len(m.Heat))}
+			for i, row := range m.Heat {
+				for _, heat := range row {
+					spread.Heat.Rows[i] = append(spread.Heat.Rows[i], record.Number(rounded(heat)))
+				}
+			}
+		}
+		where.Outputs[s.Output] = spread
+	}
+	return where
+}
+
+func rounded(x float64) float64 {
+	x, _ = strconv.ParseFloat(fmt.Sprintf("%.4g", x), 64)
+	return x
+}
+
+func metricsByOutput(metrics []properties.Metrics) map[string]record.Metrics {
+	byOutput := map[string]record.Metrics{}
 	for _, m := range metrics {
-		byOutput[m.Output] = jsonMetrics{number(m.Cosine), number(m.NRMSE), number(m.AbsMax), number(m.WantAbsMax), m.IllConditioned}
+		byOutput[m.Output] = record.Metrics{
+			Cosine: record.Number(m.Cosine), NRMSE: record.Number(m.NRMSE), AbsMax: record.Number(m.AbsMax),
+			WantAbsMax: record.Number(m.WantAbsMax), IllConditioned: m.IllConditioned,
+		}
 	}
 	return byOutput
 }

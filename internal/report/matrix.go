@@ -6,8 +6,7 @@ import (
 
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/matrix"
-	"github.com/opdiff/opdiff/op"
-	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/internal/record"
 )
 
 // MatrixText renders a table with a row for each case, and a column for each build.
@@ -45,35 +44,19 @@ func describeCell(cell matrix.Cell) string {
 	return string(cell.Kind)
 }
 
-type jsonRow struct {
-	File  string      `json:"file,omitempty"`
-	Case  shapes.Case `json:"case"`
-	Cells []jsonCell  `json:"cells"`
-}
-
-type jsonCell struct {
-	Status  campaign.Status `json:"status"`
-	Kind    op.Kind         `json:"kind,omitempty"`
-	Failed  int             `json:"failed"`
-	Runs    int             `json:"runs"`
-	Message string          `json:"message,omitempty"`
-}
-
-// MatrixJSON renders a matrix for programs.
-func MatrixJSON(r *matrix.Result) ([]byte, error) {
-	doc := struct {
-		Schema      int              `json:"schema"`
-		Verdict     campaign.Verdict `json:"verdict"`
-		Interrupted bool             `json:"interrupted,omitempty"`
-		Builds      []string         `json:"builds"`
-		Rows        []jsonRow        `json:"rows"`
-	}{1, r.Verdict(), r.Interrupted, r.Builds, []jsonRow{}}
-	for _, row := range r.Rows {
-		encoded := jsonRow{File: row.Path, Case: row.Calls[len(row.Calls)-1]}
-		for _, cell := range row.Cells {
-			encoded.Cells = append(encoded.Cells, jsonCell(cell))
-		}
-		doc.Rows = append(doc.Rows, encoded)
+// MatrixRecord turns a matrix into the form in which it is saved.
+func MatrixRecord(r *matrix.Result) *record.Result {
+	doc := &record.Result{Schema: record.Schema, Command: record.Matrix, Verdict: string(r.Verdict()), Interrupted: r.Interrupted, Findings: []record.Finding{}}
+	for _, build := range r.Builds {
+		doc.Builds = append(doc.Builds, record.Build{Build: build})
 	}
-	return encode(doc)
+	for _, row := range r.Rows {
+		c := row.Calls[len(row.Calls)-1]
+		saved := record.Row{File: row.Path, Title: describeCase(row.Operator.Space, c), Case: c}
+		for _, cell := range row.Cells {
+			saved.Cells = append(saved.Cells, record.Cell{Status: string(cell.Status), Kind: cell.Kind, Failed: cell.Failed, Runs: cell.Runs, Message: cell.Message})
+		}
+		doc.Rows = append(doc.Rows, saved)
+	}
+	return doc
 }

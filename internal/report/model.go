@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/opdiff/opdiff/internal/record"
 	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/variants/aicore"
 	"github.com/opdiff/opdiff/variants/ascend"
@@ -96,7 +97,7 @@ func InspectJSON(in Inspection) ([]byte, error) {
 	for _, r := range in.Profile.Reports {
 		reports = append(reports, object{"mistake": r.Mistake, "buffer": r.Buffer, "phase": r.Phase, "core": r.Core, "detail": r.Detail})
 	}
-	return encode(object{
+	return record.Encode(object{
 		"schema": 1, "variant": in.Build, "case": in.Case, "tiling": in.Tiling, "phases": in.Profile.Phases, "buffers": buffers,
 		"pipes": pipes, "events": in.Profile.Events, "read_backs": in.Profile.ReadBacks, "sanitizer": reports,
 	})

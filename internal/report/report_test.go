@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/record"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/operators"
 	"github.com/opdiff/opdiff/properties"
@@ -40,7 +41,7 @@ func TestAKernelsTextStaysText(t *testing.T) {
 }
 
 func TestJSONHoldsNaNAndLargeSeeds(t *testing.T) {
-	text, err := JSON(hostileResult())
+	text, err := record.Encode(Record(hostileResult(), func(file string) string { return file }))
 	var got struct {
 		Seed     string
 		Findings []struct{ Error struct{ Got, Want *float64 } }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/opdiff/opdiff/internal/record"
 	"github.com/opdiff/opdiff/internal/score"
 )
 
@@ -43,5 +44,5 @@ func ScoreJSON(r *score.Result) ([]byte, error) {
 		}
 		kernels = append(kernels, object{"name": row.Name, "sound": row.Sound, "cases": row.Cases, "first_failure": first, "failures": failures})
 	}
-	return encode(object{"schema": 1, "seed": fmt.Sprint(r.Seed), "interrupted": r.Interrupted, "rules": r.Summaries(), "kernels": kernels})
+	return record.Encode(object{"schema": 1, "seed": fmt.Sprint(r.Seed), "interrupted": r.Interrupted, "rules": r.Summaries(), "kernels": kernels})
 }
