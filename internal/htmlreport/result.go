@@ -1,0 +1,84 @@
+package htmlreport
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/opdiff/opdiff/internal/record"
+)
+
+// found is the outcome of a bisection that names a build. Its verdict is that of its bad end, and would mislead.
+const found = "found"
+
+func outcome(r *record.Result) string {
+	if r.Command == record.Bisect && cmp.Or(r.FirstBad, r.FirstGood) != "" {
+		return found
+	}
+	return cmp.Or(r.Verdict, record.Untestable)
+}
+
+// tone gives the CSS class of any verdict or status, so that a file's own words never become a class.
+func tone(status string) string {
+	switch status {
+	case record.Pass, "passed", "good":
+		return "good"
+	case record.Fail, "failed", "bad":
+		return "bad"
+	case record.Untestable, "missing", "changed", "unjudged":
+		return "warn"
+	case found, "fixed":
+		return "news"
+	}
+	return "quiet"
+}
+
+func subject(r *record.Result) string {
+	switch r.Command {
+	case record.Matrix:
+		return "Build matrix"
+	case record.Bisect:
+		return "Bisection"
+	}
+	return cmp.Or(r.Kernel, "Unnamed kernel")
+}
+
+func pageTitle(results []*record.Result) string {
+	if len(results) == 1 {
+		return fmt.Sprintf("%s: %s", subject(results[0]), outcome(results[0]))
+	}
+	return count(len(results), "result")
+}
+
+func summary(r *record.Result) string {
+	switch {
+	case r.Command == record.Matrix:
+		return fmt.Sprintf("%s on %s", count(len(r.Rows), "case"), count(len(r.Builds), "build"))
+	case r.FirstBad != "":
+		return r.FirstBad + " is the first bad build"
+	case r.FirstGood != "":
+		return r.FirstGood + " is the first good build"
+	case r.Command == record.Bisect:
+		return "No single build was found"
+	case len(r.Findings) > 0:
+		return fmt.Sprintf("%s in %s", count(len(r.Findings), "finding"), count(r.Cases, "judged case"))
+	}
+	return count(r.Cases, "case") + " judged"
+}
+
+type tally struct {
+	Label string
+	N     int
+}
+
+func tallies(r *record.Result) []tally {
+	if r.Command == record.Matrix || r.Command == record.Bisect {
+		return nil
+	}
+	unusual := []tally{
+		{"excused as known", r.Excused}, {"refused", r.Refused}, {"unjudged", r.Unjudged},
+		{"not run", r.SetAside}, {"follow-on errors", r.FollowOn},
+	}
+	return append([]tally{{"judged", r.Cases}, {"passed", r.Passed}, {"failed", max(r.Cases-r.Passed, 0)}},
+		slices.DeleteFunc(unusual, func(t tally) bool { return t.N == 0 })...)
+}
