@@ -1,0 +1,75 @@
+package junit_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"reflect"
+
+	"github.com/opdiff/opdiff/internal/record"
+)
+
+// A filler makes results as no command would: any field may be set, and no two lengths need agree.
+// It works by reflection so that a field added to the record is covered too.
+type filler struct {
+	*rand.Rand
+	text string
+	full bool // leave nothing empty
+}
+
+func (f filler) result(command, verdict string) *record.Result {
+	var r record.Result
+	f.fill(reflect.ValueOf(&r).Elem(), 0)
+	r.Command, r.Verdict = command, verdict
+	return &r
+}
+
+func (f filler) fill(v reflect.Value, depth int) {
+	const deepest = 9 // findings nest
+	if depth > deepest || !f.full && depth > 0 && f.IntN(4) == 0 {
+		return
+	}
+	length := 1
+	if !f.full {
+		length = f.IntN(3)
+	}
+	switch v.Kind() {
+	case reflect.String:
+		words := []string{f.text, "passed", "failed", "skipped", "failing", "fixed", "missing", "pass", "len", "#.? "}
+		if v.SetString(f.text); !f.full {
+			v.SetString(words[f.IntN(len(words))])
+		}
+	case reflect.Bool:
+		v.SetBool(f.IntN(2) == 0)
+	case reflect.Int:
+		v.SetInt([]int64{-1, 1, 2, 65, math.MaxInt}[f.IntN(5)])
+	case reflect.Float64:
+		v.SetFloat([]float64{-1, 0.5, 30, 1e300, math.NaN(), math.Inf(1)}[f.IntN(6)])
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		f.fill(v.Elem(), depth+1)
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			f.fill(field, depth+1)
+		}
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), length, length))
+		fallthrough
+	case reflect.Array:
+		for i := range v.Len() {
+			f.fill(v.Index(i), depth+1)
+		}
+	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+		for range length {
+			key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+			f.fill(key, depth+1)
+			f.fill(value, depth+1)
+			v.SetMapIndex(key, value)
+		}
+	}
+}
+
+var (
+	commands = []string{record.Check, record.Replay, record.Merged, record.Bisect, record.Matrix}
+	verdicts = []string{record.Pass, record.Fail, record.Untestable}
+)
