@@ -10,8 +10,8 @@ import (
 
 // layers is the table in docs/architecture.md. A package imports only from earlier rows.
 var layers = [][]string{
-	{"tensor", "python", "internal/atomicfile", "internal/simd"},
-	{"shapes", "oracle"},
+	{"tensor", "python", "internal/atomicfile", "internal/simd", "internal/shell", "internal/config"},
+	{"shapes", "oracle", "internal/gitrange"},
 	{"op"},
 	{"op/*", "properties", "corpus", "variants/aicore"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},

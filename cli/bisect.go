@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,72 +12,125 @@ import (
 	"github.com/opdiff/opdiff/variants/ascend"
 )
 
+type bisectFlags struct {
+	runFlags
+	search   searchFlags
+	builds   buildFlags
+	git      gitFlags
+	caseFile string
+	findFix  bool
+}
+
 func (in *invocation) bisectCommand() *cobra.Command {
-	var flags runFlags
-	var search searchFlags
-	var builds, caseFile string
-	var config bisect.Config
+	var flags bisectFlags
 	command := &cobra.Command{
-		Use:   "bisect [flags] --builds GOOD..BAD",
-		Short: "Find the build in which a failure came, or went",
-		Long: `Bisect follows one failure through the built-in history. Without --case, it first
-looks for a case that fails on the bad end and passes on the good one.
+		Use:   "bisect [flags] (--git GOOD..BAD | --builds LIST) [-- COMMAND ARG...]",
+		Short: "Find the commit or build in which a failure came, or went",
+		Long: `Bisect follows one failure through a history. Without --case, it first looks
+for a case that fails on the bad end and passes on the good one.
+
+With --git, COMMAND runs in a private checkout of each commit that is tried.
+Builds are cached, so after an interruption the same command line resumes.
 
 It exits with 0 if it names a build, and 125 if the ends do not verify or
 skipped builds hide the answer.`,
-		Example: `  opdiff bisect --builds 00e39ab5..d0906c3e --case beta-cast
+		Example: `  opdiff bisect --git v1.2..HEAD --build 'make -j' -- python3 kernel.py
+  opdiff bisect --builds /opp/v1,/opp/v2,/opp/v3 --env ASCEND_CUSTOM_OPP_PATH -- python3 kernel.py
   opdiff bisect --builds a9c66ddb..048d0427 --case beta-cast --find-fix`,
-		Args:                  takes(0, "only flags"),
 		DisableFlagsInUseLine: true,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if !strings.Contains(builds, "..") || strings.Contains(builds, ",") {
-				return fmt.Errorf("--builds is %q, want GOOD..BAD from %s", builds, strings.Join(ascend.History(), ", "))
-			}
-			targets, err := in.buildTargets(builds, &flags)
+		RunE: func(command *cobra.Command, args []string) error {
+			own, kernel, err := splitAtDash(command, args)
 			if err != nil {
 				return err
 			}
-			if len(targets) < 2 {
-				return errors.New("both ends of --builds are the same; name two builds")
+			if len(own) > 0 {
+				return fmt.Errorf("unexpected %q; name the history with --git or --builds, and put the kernel's command after --", own[0])
 			}
-			for _, t := range targets {
-				config.Builds = append(config.Builds, bisect.Build{Name: t.variant, Target: t.Target})
-			}
-			if err := search.resolve(command, &flags.config); err != nil {
-				return err
-			}
-			if caseFile != "" {
-				saved, err := loadOneCase(caseFile)
-				if err != nil {
-					return err
-				}
-				config.Case = &saved
-			}
-			badEnd := targets[len(targets)-1]
-			if config.FindFix {
-				badEnd = targets[0]
-			}
-			return in.bisect(command, config, &flags, badEnd)
+			return in.bisect(command, kernel, &flags)
 		},
 	}
 	set := command.Flags()
-	set.StringVar(&builds, "builds", "", "the `RANGE` of built-in builds, the older one first")
-	set.StringVar(&caseFile, "case", "", "follow this saved case: a `FILE`, or a bug from 'opdiff repro'")
-	set.BoolVar(&config.FindFix, "find-fix", false, "look for the first good build; the range is then BAD..GOOD")
-	search.register(set, &flags.config)
+	flags.git.register(set)
+	flags.builds.register(set, "")
+	set.StringVar(&flags.caseFile, "case", "", "follow this saved case: a `FILE`, or a bug from 'opdiff repro'")
+	set.BoolVar(&flags.findFix, "find-fix", false, "look for the first good build; the range is then BAD..GOOD")
+	flags.search.register(set, &flags.config)
 	flags.register(set)
 	return command
 }
 
-func (in *invocation) bisect(command *cobra.Command, config bisect.Config, flags *runFlags, badEnd target) error {
+func (f *bisectFlags) checkHistory() error {
+	switch inGit := f.git.spec != ""; {
+	case inGit && (f.builds.list != "" || f.builds.env != ""):
+		return errors.New("both --git, and --builds or --env; bisect one history at a time")
+	case !inGit && (f.git.build != "" || f.git.cache != ""):
+		return errors.New("--build and --cache go with --git; a list of builds that are already made is --builds")
+	case !inGit && f.builds.list == "":
+		return fmt.Errorf("no history; give --git GOOD..BAD, or --builds with a list, or with GOOD..BAD from %s", strings.Join(ascend.History(), ", "))
+	}
+	return nil
+}
+
+func (in *invocation) bisect(command *cobra.Command, kernel []string, flags *bisectFlags) (err error) {
+	for _, check := range []func() error{flags.checkHistory, flags.loadConfig, flags.validate, func() error { return flags.search.resolve(command, &flags.config) }} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	config := bisect.Config{FindFix: flags.findFix}
+	if flags.caseFile != "" {
+		saved, err := loadOneCase(flags.caseFile)
+		if err != nil {
+			return err
+		}
+		config.Case = &saved
+	}
+	var history *gitHistory
+	var badEnd target
+	if flags.git.spec == "" {
+		config.Builds, badEnd, err = in.listedBuilds(kernel, flags)
+	} else if history, err = flags.git.history(command.Context(), kernel, &flags.runFlags); err == nil {
+		config.Builds = history.builds
+		if badEnd, err = flags.model.apply(externalTarget(process{command: kernel}, &flags.runFlags)); config.Case == nil {
+			hideFromGit(flags.config.Dir)
+		}
+	}
+	if err != nil {
+		return err
+	}
+
 	var done func()
-	config.Campaign, done = in.campaignConfig(flags)
+	config.Campaign, done = in.campaignConfig(&flags.runFlags)
+	config.Campaign.Variant = badEnd.variant
 	result, err := bisect.Run(command.Context(), config)
-	if done(); err != nil {
+	var notes []string
+	if done(); history != nil && command.Context().Err() == nil {
+		history.cache.ForgetFailures()
+		notes = history.notes()
+	}
+	if err != nil {
 		return err
 	}
 	in.exit = bisectStatus(result)
-	return in.publish(&flags.outputs, report.BisectText(result, in.replayLine(flags, badEnd)), report.BisectRecord(result, in.replayLine(flags, badEnd)))
+	replay := in.replayLine(&flags.runFlags, badEnd)
+	return in.publish(&flags.outputs, report.BisectText(result, notes, replay), report.BisectRecord(result, replay))
+}
+
+func (in *invocation) listedBuilds(kernel []string, flags *bisectFlags) (builds []bisect.Build, badEnd target, err error) {
+	targets, err := in.buildTargets(flags.builds, kernel, &flags.runFlags)
+	if err != nil {
+		return nil, badEnd, err
+	}
+	if len(targets) < 2 {
+		return nil, badEnd, errors.New("--builds names one build; give two or more, the oldest first")
+	}
+	for _, t := range targets {
+		builds = append(builds, bisect.Build{Name: t.name, Target: t.Target})
+	}
+	if flags.findFix {
+		return builds, targets[0], nil
+	}
+	return builds, targets[len(targets)-1], nil
 }
 
 func bisectStatus(result *bisect.Result) int {
@@ -89,46 +141,4 @@ func bisectStatus(result *bisect.Result) int {
 		return exitUntestable
 	}
 	return exitPass
-}
-
-// buildTargets reads a list of variants and of ranges of the history, such as "vector,88d8b965..cube".
-func (in *invocation) buildTargets(list string, flags *runFlags) (targets []target, err error) {
-	if err := flags.validate(); err != nil {
-		return nil, err
-	}
-	for item := range strings.SplitSeq(list, ",") {
-		names, err := expandRange(item)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range names {
-			t, err := in.builtinTarget(strings.TrimSpace(name))
-			if err == nil {
-				t, err = flags.model.apply(t)
-			}
-			if err != nil {
-				return nil, err
-			}
-			targets = append(targets, t)
-		}
-	}
-	return targets, nil
-}
-
-func expandRange(item string) ([]string, error) {
-	older, newer, isRange := strings.Cut(item, "..")
-	if !isRange {
-		return []string{item}, nil
-	}
-	history := ascend.History()
-	var ends [2]int
-	for i, name := range []string{older, newer} {
-		if ends[i] = slices.Index(history, strings.TrimSpace(name)); ends[i] < 0 {
-			return nil, fmt.Errorf("%q is not in the history;%s it is %s", name, suggest(name, history), strings.Join(history, ", "))
-		}
-	}
-	if ends[0] > ends[1] {
-		return nil, fmt.Errorf("%s is newer than %s; write %[2]s..%[1]s, and to bisect for a fix add --find-fix", older, newer)
-	}
-	return history[ends[0] : ends[1]+1], nil
 }

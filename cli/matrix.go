@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -13,25 +14,37 @@ import (
 
 func (in *invocation) matrixCommand() *cobra.Command {
 	var flags runFlags
-	var builds, seed string
+	var builds buildFlags
+	var seed string
 	var config matrix.Config
 	command := &cobra.Command{
-		Use:   "matrix [flags] [CASE...]",
+		Use:   "matrix [flags] [CASE...] [-- COMMAND ARG...]",
 		Short: "Run the same cases on several builds, as one table",
 		Long: `Matrix runs saved cases, or generated ones if --cases, --seed or --where is given.
-By default it runs the cases of 'opdiff repro' on the whole history.
+With no builds and no cases, it runs those of 'opdiff repro' on the whole history.
 
-A dot is a pass. It exits with 1 if any cell fails.`,
+A dot is a pass. It exits with 1 if any cell fails, or with --compare differs.`,
 		Example: `  opdiff matrix
-  opdiff matrix --builds vector,d0906c3e..cube --cases 20 --where 'dv%16==0'`,
+  opdiff matrix --builds vector,d0906c3e..cube --cases 20 --where 'dv%16==0'
+  opdiff matrix --compare --builds old,new -- python3 {build}/kernel.py`,
 		DisableFlagsInUseLine: true,
-		RunE: func(command *cobra.Command, paths []string) error {
-			targets, err := in.buildTargets(builds, &flags)
+		RunE: func(command *cobra.Command, args []string) error {
+			paths, kernel, err := splitAtDash(command, args)
+			if err = cmp.Or(err, flags.loadConfig()); err != nil {
+				return err
+			}
+			if kernel != nil && !command.Flags().Changed("builds") {
+				return errors.New("a command needs --builds, the values for {build} or for --env")
+			}
+			targets, err := in.buildTargets(builds, kernel, &flags)
 			if err != nil {
 				return err
 			}
 			for _, t := range targets {
-				config.Targets = append(config.Targets, t.Target)
+				config.Builds = append(config.Builds, matrix.Build{Name: t.name, Target: t.Target})
+			}
+			if config.Compare && len(targets) < 2 {
+				return errors.New("--compare needs two or more --builds")
 			}
 			if flags.config.Seed, err = parseSeed(seed); err != nil {
 				return err
@@ -40,6 +53,8 @@ A dot is a pass. It exits with 1 if any cell fails.`,
 			switch {
 			case generated && len(paths) > 0:
 				return errors.New("both saved cases and flags that generate cases; give one or the other")
+			case len(paths) == 0 && targets[0].build == nil:
+				generated = true
 			case !generated && len(paths) == 0:
 				paths = bugNames()
 			}
@@ -59,7 +74,8 @@ A dot is a pass. It exits with 1 if any cell fails.`,
 		},
 	}
 	set, history := command.Flags(), ascend.History()
-	set.StringVar(&builds, "builds", history[0]+".."+history[len(history)-1], "a `LIST` of variants and ranges of the history, with commas")
+	builds.register(set, history[0]+".."+history[len(history)-1])
+	set.BoolVar(&config.Compare, "compare", false, "also hold each build's outputs against the first one's, bit for bit")
 	set.IntVar(&config.Runs, "runs", 3, "how often to run each case on each build")
 	set.IntVar(&flags.config.Cases, "cases", 20, "how many cases to generate")
 	registerCampaign(set, &seed, &flags.config)

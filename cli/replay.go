@@ -14,9 +14,9 @@ import (
 
 func (in *invocation) replayCommand() *cobra.Command {
 	var flags runFlags
-	var variant string
+	var variant, name string
 	command := &cobra.Command{
-		Use:   "replay [flags] CASE... [--variant NAME | -- COMMAND ARG...]",
+		Use:   "replay [flags] CASE... [--variant NAME | --target NAME | -- COMMAND ARG...]",
 		Short: "Run saved cases, given as files, folders or names of bugs",
 		Long: `Replay runs saved cases as they are. Without a kernel, it uses the built-in
 variant that they were found on. It exits as check does.`,
@@ -31,7 +31,7 @@ variant that they were found on. It exits as check does.`,
 			if err != nil {
 				return err
 			}
-			t, err := in.replayTarget(cases, variant, kernel, &flags)
+			t, err := flags.finish(in.replayTarget(cases, variant, name, kernel, &flags))
 			if err != nil {
 				return err
 			}
@@ -41,6 +41,7 @@ variant that they were found on. It exits as check does.`,
 		},
 	}
 	command.Flags().StringVar(&variant, "variant", "", "the built-in variant to run, by `NAME`")
+	command.Flags().StringVar(&name, "target", "", "the target of opdiff.toml to run, by `NAME`")
 	flags.registerFailFast(command.Flags())
 	flags.register(command.Flags())
 	return command
@@ -77,12 +78,21 @@ func loadOneCase(path string) (corpus.Saved, error) {
 	return cases[0], nil
 }
 
-func (in *invocation) replayTarget(cases []corpus.Saved, variant string, kernel []string, flags *runFlags) (target, error) {
-	switch {
+func (in *invocation) replayTarget(cases []corpus.Saved, variant, name string, kernel []string, flags *runFlags) (target, error) {
+	switch err := flags.loadConfig(); {
+	case err != nil:
+		return target{}, err
+	case name != "" && (kernel != nil || variant != ""):
+		return target{}, errors.New("both --target and another kernel; replay on one kernel at a time")
+	case name != "":
+		if err := flags.adoptSettings(name); err != nil {
+			return target{}, err
+		}
+		return in.namedTarget(name, flags)
 	case kernel != nil && variant != "":
 		return target{}, errors.New("both --variant and a command after --; replay on one kernel at a time")
 	case kernel != nil:
-		return externalTarget(kernel, flags.startTimeout), nil
+		return externalTarget(process{command: kernel}, flags), nil
 	case variant != "":
 		return in.builtinTarget(variant)
 	}

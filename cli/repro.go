@@ -12,12 +12,13 @@ import (
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/bisect"
 	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/config"
 	"github.com/opdiff/opdiff/internal/report"
 	"github.com/opdiff/opdiff/variants/ascend"
 )
 
 func (in *invocation) reproCommand() *cobra.Command {
-	var flags runFlags
+	flags := runFlags{file: &config.File{}} // a bug's builds are never the config's targets
 	command := &cobra.Command{
 		Use:   "repro [flags] [BUG]",
 		Short: "List the Ascend kernels' historical bugs, or reproduce one",
@@ -51,7 +52,7 @@ func bugNames() (names []string) {
 }
 
 func (in *invocation) reproduce(ctx context.Context, bug ascend.Bug, flags *runFlags) error {
-	targets, err := in.buildTargets(strings.Join([]string{bug.Before, bug.After, "cube-" + bug.Name}, ","), flags)
+	targets, err := in.buildTargets(buildFlags{list: strings.Join([]string{bug.Before, bug.After, "cube-" + bug.Name}, ",")}, nil, flags)
 	if err != nil {
 		return err
 	}

@@ -1,19 +1,20 @@
 package cli
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/config"
 	"github.com/opdiff/opdiff/internal/report"
+	"github.com/opdiff/opdiff/internal/shell"
 	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/variants/external"
 )
@@ -24,6 +25,8 @@ type runFlags struct {
 	startTimeout time.Duration
 	outputs
 	rule, reset string
+	configPath  string
+	file        *config.File
 	model       modelFlags
 	set         *pflag.FlagSet
 }
@@ -41,17 +44,12 @@ func (f *runFlags) register(set *pflag.FlagSet) {
 	set.Float64Var(&f.config.Limits.MaxNRMSE, "max-nrmse", 0, "also fail a well-conditioned output whose NRMSE is higher")
 	set.StringVar(&f.rule, "rule", "opdiff", "judge by a peer's rule instead: upstream, fla, torch or cann")
 	set.StringVar(&f.reset, "reset", "", "a shell `COMMAND` that cleans the device, run before a dead kernel is restarted")
+	set.StringVar(&f.configPath, "config", "", "read targets and domains from `FILE`, by default opdiff.toml if there is one")
 	f.model.register(set)
 }
 
 func (f *runFlags) validate() (err error) {
-	f.set.Visit(func(flag *pflag.Flag) {
-		duration, notDuration := f.set.GetDuration(flag.Name)
-		number, notNumber := f.set.GetInt(flag.Name)
-		if notDuration == nil && duration <= 0 || notNumber == nil && number <= 0 {
-			err = fmt.Errorf("--%s is %s, want more than 0", flag.Name, flag.Value)
-		}
-	})
+	f.set.Visit(func(flag *pflag.Flag) { err = cmp.Or(err, positive(f.set, flag.Name)) })
 	if err != nil {
 		return err
 	}
@@ -66,15 +64,24 @@ func (f *runFlags) validate() (err error) {
 	return f.config.Limits.Validate()
 }
 
-func (f *runFlags) runReset(ctx context.Context) error {
+func positive(set *pflag.FlagSet, name string) error {
+	duration, notDuration := set.GetDuration(name)
+	number, notNumber := set.GetInt(name)
+	if notDuration == nil && duration <= 0 || notNumber == nil && number <= 0 {
+		return fmt.Errorf("--%s is %s, want more than 0", name, set.Lookup(name).Value)
+	}
+	return nil
+}
+
+func (f *runFlags) runReset(ctx context.Context, job int) error {
 	ctx, cancel := context.WithTimeout(ctx, f.startTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, "sh", "-c", f.reset)
-	command.WaitDelay = time.Second // it may leave a daemon that holds its output open
-	output, err := command.CombinedOutput()
-	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+	command := shell.Command(ctx, strings.ReplaceAll(f.reset, "{job}", fmt.Sprint(job)))
+	command.Env = append(command.Environ(), fmt.Sprint("OPDIFF_JOB=", job))
+	output, err := shell.Run(command)
+	if err != nil {
 		const mostShown = 300
-		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(output[max(0, len(output)-mostShown):]))
+		return fmt.Errorf("%w: %s", err, strings.TrimSpace(output[max(0, len(output)-mostShown):]))
 	}
 	return nil
 }
@@ -89,15 +96,16 @@ func (f *runFlags) replayWords() (words []string) {
 	return words
 }
 
+// finish applies the flags to a target, once they are all known.
+func (f *runFlags) finish(t target, err error) (target, error) {
+	if err = cmp.Or(err, f.validate()); err != nil {
+		return t, err
+	}
+	return f.model.apply(t)
+}
+
 // run conducts a campaign on the target, prints its result and sets the exit status.
 func (in *invocation) run(f *runFlags, t target, conduct func(campaign.Config) (*campaign.Result, error)) error {
-	if err := f.validate(); err != nil {
-		return err
-	}
-	t, err := f.model.apply(t)
-	if err != nil {
-		return err
-	}
 	config, done := in.campaignConfig(f)
 	config.Target, config.Variant = t.Target, t.variant
 	result, err := conduct(config)
@@ -106,7 +114,9 @@ func (in *invocation) run(f *runFlags, t target, conduct func(campaign.Config) (
 	}
 	verdict, _ := result.Verdict()
 	in.exit = exitStatus(verdict, result.Interrupted)
-	return in.publish(&f.outputs, report.Text(result, in.replayLine(f, t)), report.Record(result, in.replayLine(f, t)))
+	saved := report.Record(result, in.replayLine(f, t))
+	saved.Shard = shardOf(config, result)
+	return in.publish(&f.outputs, report.Text(result, in.replayLine(f, t)), saved)
 }
 
 // campaignConfig returns the flags' config, which shows its progress until done is called.

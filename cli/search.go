@@ -9,6 +9,8 @@ import (
 	"github.com/opdiff/opdiff/internal/campaign"
 )
 
+const defaultOut = "opdiff-out"
+
 // searchFlags are the flags of every command that searches for a failure.
 type searchFlags struct{ seed string }
 
@@ -16,7 +18,7 @@ func (f *searchFlags) register(set *pflag.FlagSet, config *campaign.Config) {
 	set.IntVar(&config.Cases, "cases", campaign.DefaultCases, "how many cases to judge")
 	set.DurationVar(&config.Time, "time", 0, "search for this long, in place of a case count")
 	registerCampaign(set, &f.seed, config)
-	set.StringVar(&config.Dir, "out", "opdiff-out", "save findings in `DIR`, and run those first")
+	set.StringVar(&config.Dir, "out", defaultOut, "save findings in `DIR`, and run those first")
 	set.DurationVar(&config.ShrinkTime, "shrink-time", campaign.DefaultShrinkTime, "longest time to shrink one finding")
 	set.DurationVar(&config.ExplainTime, "explain-time", campaign.DefaultExplainTime, "longest time to find the rule of one finding")
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,9 +19,42 @@ import (
 // A target is the kernel that a command line names.
 type target struct {
 	op.Target
-	variant string   // the built-in variant's name, if it is one
-	words   []string // how to name it to the replay command
-	build   *ascend.Build
+	name         string
+	variant      string   // the built-in variant's name, if it is one
+	words        []string // how to name it to the replay command
+	build        *ascend.Build
+	process      *process // if it is not built in
+	startTimeout time.Duration
+}
+
+// job returns the target as one of several that run at once.
+func (t target) job(index, of int) op.Target {
+	if t.process == nil {
+		return t.Target
+	}
+	return t.process.target(index, of, t.startTimeout)
+}
+
+// A process is how to start an external kernel.
+type process struct {
+	command, env []string
+	dir          string
+}
+
+func (p process) target(job, jobs int, startTimeout time.Duration) *external.Target {
+	const placeholder = "{job}"
+	index := strconv.Itoa(job)
+	return &external.Target{
+		Command: replaceInEach(p.command, placeholder, index), Dir: p.dir, StartTimeout: startTimeout,
+		Env: append(replaceInEach(p.env, placeholder, index), "OPDIFF_JOB="+index, "OPDIFF_JOBS="+strconv.Itoa(jobs)),
+	}
+}
+
+func replaceInEach(words []string, placeholder, value string) (replaced []string) {
+	for _, word := range words {
+		replaced = append(replaced, strings.ReplaceAll(word, placeholder, value))
+	}
+	return replaced
 }
 
 // splitAtDash separates a command's own arguments from the kernel's command line.
@@ -34,17 +69,17 @@ func splitAtDash(command *cobra.Command, args []string) (own, kernel []string, e
 	return args[:dash], args[dash:], nil
 }
 
-func externalTarget(command []string, startTimeout time.Duration) target {
-	child := external.Command(command[0], command[1:]...)
-	child.StartTimeout = startTimeout
-	return target{Target: child, words: append([]string{"--"}, command...)}
+func externalTarget(p process, flags *runFlags) target {
+	t := target{process: &p, startTimeout: flags.startTimeout, words: append([]string{"--"}, p.command...)}
+	t.Target = t.job(0, 1)
+	return t
 }
 
 func (in *invocation) builtinTarget(name string) (target, error) {
 	var names []string
 	for _, v := range in.Variants {
 		if v.Name == name {
-			return target{Target: v.Target, variant: name, words: []string{"--variant", name}, build: v.Build}, nil
+			return target{Target: v.Target, name: name, variant: name, words: []string{"--variant", name}, build: v.Build}, nil
 		}
 		names = append(names, v.Name)
 	}

@@ -10,12 +10,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/atomicfile"
 )
 
 const suffix = ".case.json"
+
+// letters is as much of a kind as goes into a name, since a kind may come from any file.
+var letters = regexp.MustCompile(`^[a-z]{0,20}`)
 
 // A Saved is a case and the file that holds it.
 type Saved struct {
@@ -27,7 +31,7 @@ type Saved struct {
 // calls, so finding a case again does not make a second file.
 func Save(dir string, c Case) (string, error) {
 	digest := sha256.Sum256(Case{Op: c.Op, Calls: c.Calls}.Encode())
-	path := filepath.Join(dir, fmt.Sprintf("%s-%x%s", cmp.Or(string(c.Kind), "case"), digest[:5], suffix))
+	path := filepath.Join(dir, fmt.Sprintf("%s-%x%s", cmp.Or(letters.FindString(string(c.Kind)), "case"), digest[:5], suffix))
 	return path, atomicfile.Write(path, c.Encode())
 }
 

@@ -85,6 +85,25 @@ func (r *Region) Grow(s Shape, budget float64, keep func(Shape) bool) Shape {
 	return s
 }
 
+// Widen raises each size that all of the shapes share to n, if each stays in r and within budget.
+func (r *Region) Widen(shapes []Shape, n int, budget float64) []Shape {
+	moves := r.Space.moves()
+	for _, m := range slices.Backward(moves[:len(moves)-len(r.Space.Ties)]) {
+		var wider []Shape
+		for _, s := range shapes {
+			moved := m.apply(s, n)
+			alone := !slices.ContainsFunc(r.Space.Axes, func(a Axis) bool { return a.Name != m.axis && moved.Axes[a.Name] != s.Axes[a.Name] })
+			if m.axis != Seqs && m.size(s) == m.size(shapes[0]) && m.size(s) < n && alone && r.Check(moved) == nil && r.Space.Cost(moved) <= budget {
+				wider = append(wider, moved)
+			}
+		}
+		if len(wider) == len(shapes) {
+			shapes = wider
+		}
+	}
+	return shapes
+}
+
 // Meet returns s after both of the steps down that lead from it to a and to b.
 func (s Shape) Meet(a, b Shape) Shape {
 	both := a.clone()

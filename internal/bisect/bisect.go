@@ -2,6 +2,7 @@
 package bisect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,17 @@ import (
 
 // A Build is one point of a history.
 type Build struct {
-	Name   string
-	Target op.Target
+	Name, Subject string
+	Parents       []int // earlier builds; the one before it if nil
+	Target        op.Target
+	// Prepare, if set, is called before Target is opened. An error from Skip skips the build, and any other ends the run.
+	Prepare func(context.Context) error
 }
+
+type unbuildable struct{ error }
+
+// Skip marks an error as the build's own.
+func Skip(cause error) error { return unbuildable{cause} }
 
 // A Config describes a bisection.
 type Config struct {
@@ -40,133 +49,228 @@ const (
 
 // A Step is the test of one build.
 type Step struct {
-	Build   string
-	State   State
-	Detail  string
-	Metrics []properties.Metrics // of a passing run
+	Build, Subject string
+	State          State
+	Detail         string
+	Metrics        []properties.Metrics // of a passing run
+
+	index int
+	luck  float64 // the chance that a bad build would have seemed this good
 }
 
 // A Result is what a bisection learned.
 type Result struct {
-	BadEnd    campaign.Result // its finding, if any, is the failure that was followed
-	Neighbour *shapes.Case
-	FindFix   bool
-	Steps     []Step // in the order of the history
+	BadEnd     campaign.Result // its finding, if any, is the failure that was followed
+	Neighbours []shapes.Case   // that pass there
+	FindFix    bool
+	Steps      []Step // in the order of the history
 
 	// Either First is the first bad build, or with FindFix the first good one; or Reason says why none is.
-	First      string
-	Confidence float64
-	Reason     string
-	Candidates []string // if skipped builds hide the answer
+	First, Subject string
+	Confidence     float64
+	Reason         string
+	Candidates     []string // if skipped builds hide the answer
 
 	Interrupted bool
 }
 
+// doubtPerBuild is how much confidence each good verdict may cost. Calls are cheap beside builds.
+const doubtPerBuild = 1e-4
+
 type bisection struct {
 	Config
 	Result
-	followed
+	bad, good int // the ends
+	trails    []*trail
+	widened   bool
 }
 
-// Run bisects. An error is a mistake in the config or its case.
+// A fatal error is one that is no build's fault.
+type fatal struct{ error }
+
+// Run bisects. An error is a mistake in the config or its case, or one from Prepare.
 func Run(ctx context.Context, config Config) (*Result, error) {
-	b := &bisection{Config: config, Result: Result{FindFix: config.FindFix}}
-	bad, good := len(b.Builds)-1, 0
+	b := &bisection{Config: config, Result: Result{FindFix: config.FindFix}, bad: len(config.Builds) - 1}
 	if config.FindFix {
-		bad, good = good, bad
+		b.bad, b.good = b.good, b.bad
 	}
-	if err := b.chooseCase(ctx, b.Builds[bad], b.Builds[good]); err != nil {
-		return nil, err
-	}
-	if b.Reason == "" {
-		if err := b.search(ctx, bad, good); err != nil {
-			b.Reason = err.Error()
-		}
+	err := b.chooseCase(ctx)
+	if err == nil {
+		err = b.search(ctx)
 	}
 	if b.Interrupted = ctx.Err() != nil; b.Interrupted {
 		b.Reason = "interrupted"
+	} else if cause, ok := errors.AsType[fatal](err); ok {
+		return nil, cause.error
+	} else if err != nil {
+		b.Reason = err.Error()
 	}
-	position := func(s Step) int {
-		return slices.IndexFunc(b.Builds, func(build Build) bool { return build.Name == s.Build })
-	}
-	slices.SortFunc(b.Steps, func(x, y Step) int { return position(x) - position(y) })
+	slices.SortFunc(b.Steps, func(x, y Step) int { return x.index - y.index })
 	return &b.Result, nil
 }
 
 // chooseCase takes the given case, or else searches the bad end for a failure that the good end lacks.
-func (b *bisection) chooseCase(ctx context.Context, bad, good Build) error {
+func (b *bisection) chooseCase(ctx context.Context) error {
 	if b.Case != nil {
-		b.saved = *b.Case
+		b.trails = []*trail{{saved: *b.Case}}
 		if b.Campaign.Where != "" {
-			return errors.New("--where narrows the search for a case, and --case gives one; leave one of them out")
+			return fatal{errors.New("--where narrows the search for a case, and --case gives one; leave one of them out")}
 		}
-		return campaign.Validate(b.Campaign.Operators, []corpus.Saved{b.saved})
+		if err := campaign.Validate(b.Campaign.Operators, []corpus.Saved{*b.Case}); err != nil {
+			return fatal{err}
+		}
+		return nil
+	}
+	bad, good := b.Builds[b.bad], b.Builds[b.good]
+	if err := b.prepare(ctx, bad); err != nil {
+		return fmt.Errorf("%s should be the bad end, but %w", bad.Name, err)
 	}
 	baseline, err := b.open(ctx, good)
 	if err != nil {
-		b.Reason = fmt.Sprintf("%s does not start: %v", good.Name, err)
-		return nil
+		return fmt.Errorf("%s should be the good end, but %w", good.Name, err)
 	}
 	defer baseline.Close()
 
 	config := b.Campaign
-	config.Target, config.Variant, config.FailFast, config.Baseline = bad.Target, bad.Name, true, baseline
-	config.Brief = true
+	config.Target, config.FailFast, config.Baseline, config.Brief = bad.Target, true, baseline, true
 	found, err := campaign.Check(ctx, config)
 	if err != nil {
-		return err
+		return fatal{err}
 	}
-	if b.BadEnd = *found; len(found.Findings) == 0 {
-		b.Reason = fmt.Sprintf("found no case that fails on %s and passes on %s; give one with --case", bad.Name, good.Name)
-		return nil
+	switch b.BadEnd = *found; {
+	case found.Findings == nil && found.Stopped != "":
+		return fmt.Errorf("%s should be the bad end, but it cannot be run: %s", bad.Name, found.Stopped)
+	case found.Findings == nil:
+		return fmt.Errorf("found no case that fails on %s and passes on %s; give one with --case", bad.Name, good.Name)
 	}
 	f := found.Findings[0]
-	b.saved = corpus.Saved{Case: corpus.Case{Op: found.Operator.Name, Kind: f.Kind, Calls: f.Calls}, Path: f.File}
+	b.trails = []*trail{{saved: corpus.Saved{Case: f.Saved(found.Operator), Path: f.File}}}
 	return nil
 }
 
-func (b *bisection) open(ctx context.Context, build Build) (*campaign.Runner, error) {
-	config := b.Campaign
-	config.Target = build.Target
-	return campaign.Open(ctx, config)
+func (b *bisection) prepare(ctx context.Context, build Build) error {
+	if build.Prepare == nil {
+		return nil
+	}
+	if b.Campaign.Progress != nil {
+		b.Campaign.Progress(campaign.Progress{Activity: "building " + build.Name})
+	}
+	err := build.Prepare(ctx)
+	if _, own := errors.AsType[unbuildable](err); err != nil && !own {
+		return fatal{err}
+	}
+	return err
 }
 
-func (b *bisection) search(ctx context.Context, bad, good int) error {
-	if err := b.verify(ctx, bad, Bad, b.study); err != nil {
+func (b *bisection) open(ctx context.Context, build Build) (*campaign.Runner, error) {
+	if err := b.prepare(ctx, build); err != nil {
+		return nil, err
+	}
+	config := b.Campaign
+	config.Target = build.Target
+	runner, err := campaign.Open(ctx, config)
+	if err != nil {
+		err = fmt.Errorf("it cannot be run: %w", err)
+	}
+	return runner, err
+}
+
+func (b *bisection) search(ctx context.Context) error {
+	g := newGraph(b.Builds)
+	if err := b.verify(ctx, b.bad, Bad, b.study); err != nil {
 		return err
 	}
-	if err := b.verify(ctx, good, Good, b.test); err != nil {
+	if err := b.verify(ctx, b.good, Good, b.tester(doubtPerBuild/float64(len(b.Builds)))); err != nil {
 		return err
 	}
-	earlier, later, skipped := min(bad, good), max(bad, good), map[int]bool{}
-	for {
-		next, ok := nearestToMiddle(earlier, later, skipped)
-		if !ok {
-			break
+	// A bad verdict is certain. A good one is wrong by luck, for each candidate that it rules out.
+	odds := b.Steps[1].luck * float64(len(b.Builds))
+	for next, ok := g.next(); ok; next, ok = g.next() {
+		ruledOut, beyond := g.split(next)
+		if b.Config.FindFix {
+			ruledOut = beyond
 		}
-		step, err := b.visit(ctx, next, b.test)
+		step, err := b.visit(ctx, next, b.tester(doubtPerBuild/float64(ruledOut)))
 		switch {
 		case err != nil:
 			return err
 		case step.State == Skipped:
-			skipped[next] = true
-		case (step.State == Good) == b.Config.FindFix:
-			later = next
+			g.skip(next)
 		default:
-			earlier = next
+			g.mark(next, (step.State == Good) == b.Config.FindFix)
+			odds += step.luck * float64(ruledOut)
 		}
 	}
-	if later == earlier+1 {
-		b.First, b.Confidence = b.Builds[later].Name, 1-b.chanceOfPassing(b.passesNeeded())
+	remaining := g.remaining()
+	if len(remaining) == 1 {
+		first := b.Builds[remaining[0]]
+		b.First, b.Subject, b.Confidence = first.Name, first.Subject, 1/(1+odds)
 		return nil
 	}
-	for _, build := range b.Builds[earlier+1 : later+1] {
-		b.Candidates = append(b.Candidates, build.Name)
+	for _, i := range remaining {
+		b.Candidates = append(b.Candidates, b.Builds[i].Name)
 	}
 	return errors.New("skipped builds hide the answer")
 }
 
 type tester func(context.Context, *campaign.Runner) (Step, error)
+
+func (b *bisection) study(ctx context.Context, runner *campaign.Runner) (Step, error) {
+	t := b.trails[0]
+	step, err := t.study(ctx, runner, runner.Neighbours(t.last()))
+	if b.Neighbours = t.neighbours; b.Case != nil {
+		b.BadEnd = runner.Result()
+		if b.BadEnd.Replay = true; t.first != nil {
+			b.BadEnd.Findings = []*campaign.Finding{t.first}
+		}
+	}
+	return step, err
+}
+
+// tester follows the first trail, and on a build where that cannot tell, wider ones.
+func (b *bisection) tester(risk float64) tester {
+	return func(ctx context.Context, runner *campaign.Runner) (Step, error) {
+		step, err := b.trails[0].test(ctx, runner, risk)
+		if err != nil || step.State != Skipped {
+			return step, err
+		}
+		if err := b.widen(ctx); err != nil {
+			return step, err
+		}
+		for _, t := range b.trails[1:] {
+			if wider, err := t.test(ctx, runner, risk); err != nil || wider.State != Skipped {
+				wider.Detail = fmt.Sprintf("at %s, past another bug, %s", b.BadEnd.Operator.Space.Format(t.last().Shape), wider.Detail)
+				return wider, err
+			}
+		}
+		return step, nil
+	}
+}
+
+// widen adds the wider trails that the bad end bears out.
+func (b *bisection) widen(ctx context.Context) error {
+	if b.widened {
+		return nil
+	}
+	b.widened = true
+	runner, err := b.open(ctx, b.Builds[b.bad])
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
+	for _, tile := range []int{16, 64} {
+		wider, nearby, ok := b.trails[0].widened(runner, tile)
+		if !ok {
+			continue
+		}
+		if step, err := wider.study(ctx, runner, nearby); err != nil {
+			return err
+		} else if step.State == Bad && len(wider.neighbours) == len(nearby) {
+			b.trails = append(b.trails, wider)
+		}
+	}
+	return nil
+}
 
 func (b *bisection) verify(ctx context.Context, end int, want State, test tester) error {
 	step, err := b.visit(ctx, end, test)
@@ -176,31 +280,20 @@ func (b *bisection) verify(ctx context.Context, end int, want State, test tester
 	return err
 }
 
-// visit tests one build. The only error is ctx's.
+// visit tests one build. An error ends the bisection.
 func (b *bisection) visit(ctx context.Context, i int, test tester) (step Step, err error) {
 	runner, err := b.open(ctx, b.Builds[i])
 	if err == nil {
 		step, err = test(ctx, runner)
 		runner.Close()
 	}
-	if ctx.Err() != nil {
-		return step, ctx.Err()
+	if _, isFatal := errors.AsType[fatal](err); isFatal || ctx.Err() != nil {
+		return step, cmp.Or(ctx.Err(), err)
 	}
 	if err != nil {
-		step = Step{State: Skipped, Detail: "it cannot be run: " + err.Error()}
+		step = Step{State: Skipped, Detail: err.Error()}
 	}
-	step.Build = b.Builds[i].Name
+	step.Build, step.Subject, step.index = b.Builds[i].Name, b.Builds[i].Subject, i
 	b.Steps = append(b.Steps, step)
 	return step, nil
-}
-
-func nearestToMiddle(earlier, later int, skipped map[int]bool) (int, bool) {
-	for distance := range later - earlier {
-		for _, i := range []int{(earlier+later)/2 - distance, (earlier+later)/2 + distance} {
-			if earlier < i && i < later && !skipped[i] {
-				return i, true
-			}
-		}
-	}
-	return 0, false
 }

@@ -43,7 +43,7 @@ func history(letters string, random *rand.Rand) (builds []Build) {
 		if letter == 'u' {
 			target = unstartable{}
 		}
-		builds = append(builds, Build{fmt.Sprint(i), target})
+		builds = append(builds, Build{Name: fmt.Sprint(i), Target: target})
 	}
 	return builds
 }
@@ -75,7 +75,7 @@ func TestAnswers(t *testing.T) {
 		"gwwwcugbb": "7",
 		"ggbwwwwcb": "2",
 		"ggwcubb":   "2 3 4 5 skipped builds hide the answer",
-		"ggg":       "2 should be the bad end, but the case passes 100 runs",
+		"ggg":       "2 should be the bad end, but the case passes 300 runs",
 		"bbb":       "2 should be the good end, but the case fails 1 of 1 runs: out has wrong values",
 		"ggc":       "2 should be the bad end, but the case fails as crash, and not as wrong",
 		"ugb":       "0 should be the good end, but it cannot be run: it does not link",

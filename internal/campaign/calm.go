@@ -36,7 +36,7 @@ func (r *run) calm(ctx context.Context) error {
 		case unproven && o.Kind == cause && try >= fewestCalmingTries-1:
 			return nil // it may well fail every case like this
 		case !unproven || o.Kind != cause:
-			r.result.FollowOn++
+			r.followOn++
 		}
 		// An error may stick to the process. A few calls come first, as a restart may bring back what they wear off.
 		if o.Kind == op.Error && try%3 == 2 {
@@ -85,7 +85,7 @@ func (r *run) resetIfDead(ctx context.Context) error {
 	if r.Reset == nil || r.session.kernel != nil {
 		return nil
 	}
-	if err := r.Reset(ctx); err != nil {
+	if err := r.Reset(ctx, r.job); err != nil {
 		return fmt.Errorf("the reset command failed: %w", err)
 	}
 	return nil

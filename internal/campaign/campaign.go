@@ -31,9 +31,9 @@ type Config struct {
 	Operators []*op.Operator
 	Target    op.Target
 	Limits    properties.Limits
-	Peer      *properties.Peer            // judges in place of the verdict, if set
-	Timeout   time.Duration               // for one call
-	Reset     func(context.Context) error // cleans the device before a dead kernel is started again; may be nil
+	Peer      *properties.Peer                         // judges in place of the verdict, if set
+	Timeout   time.Duration                            // for one call
+	Reset     func(ctx context.Context, job int) error // cleans the device before a dead kernel is started again; may be nil
 
 	// The search ends after Cases cases or after Time, whichever is set and comes first.
 	Seed     uint64
@@ -41,6 +41,9 @@ type Config struct {
 	Time     time.Duration
 	Where    string
 	FailFast bool
+	Shard    Shard
+	Jobs     []op.Target // further kernels like Target, which share its search
+	Known    []Known
 
 	ShrinkTime, ExplainTime time.Duration // for one finding
 	Brief                   bool          // findings are shrunk, but not explained
@@ -73,7 +76,10 @@ type run struct {
 	result   *Result
 	latest   *trial // kept for a case that is run again at once
 
-	calls, pursuits int
+	*team
+	job int
+
+	calls, followOn int
 	shakenBy        op.Kind // how the last call failed, if that may have left the device dirty
 	canary          *trial  // the cheapest case that has passed
 	triedCanaries   bool
@@ -91,6 +97,7 @@ func newRun(config Config) *run {
 		Config:  config,
 		session: session{target: config.Target, timeout: cmp.Or(config.Timeout, DefaultTimeout)},
 		result:  result,
+		team:    &team{},
 	}
 }
 
@@ -104,6 +111,7 @@ func conduct(ctx context.Context, config Config, work func(*run) error) (*Result
 		err = work(r)
 	}
 	r.scoreRules()
+	r.result.FollowOn += r.followOn
 	r.result.Elapsed = time.Since(started)
 
 	if usage, ok := errors.AsType[usageError](err); ok {
@@ -170,7 +178,7 @@ func (r *run) announce(activity string, shape shapes.Shape) {
 		return
 	}
 	tally := r.result.Tally
-	p := Progress{Activity: activity, Done: tally.Judged() + tally.Refused + tally.SetAside, Planned: r.Cases, Findings: len(r.result.Findings)}
+	p := Progress{Activity: activity, Done: tally.Judged() + tally.Refused + tally.SetAside, Planned: r.Shard.share(r.Cases), Findings: len(r.result.Findings)}
 	if shape.Axes != nil {
 		p.Shape = r.operator.Space.Format(shape)
 	}

@@ -23,7 +23,7 @@ type avoided struct {
 
 func (r *run) newDetour() *detour {
 	d := &detour{run: r, regions: map[string]*shapes.Region{}}
-	for _, f := range r.result.Findings {
+	for _, f := range r.mapped() {
 		for _, part := range f.parts() {
 			if part.Region != nil && part.reliable() && part.Case().Relation == "" && len(part.Region.Rule.Exits()) > 0 {
 				d.avoided = append(d.avoided, avoided{part.Region, part.Kind.OfValues()})
@@ -33,7 +33,8 @@ func (r *run) newDetour() *detour {
 	return d
 }
 
-func (d *detour) draw(number int) (shapes.Case, error) {
+// draw returns the case with this number, which is the nth of its shard.
+func (d *detour) draw(number, nth int) (shapes.Case, error) {
 	const insideEvery, tries = 4, 8
 	random := shapes.Stream(shapes.Mix(d.run.Seed, uint64(number)))
 	c, err := d.run.draw(d.run.region, number)
@@ -41,7 +42,7 @@ func (d *detour) draw(number int) (shapes.Case, error) {
 		return c, err
 	}
 	inTheWay := func(c shapes.Case) int {
-		return slices.IndexFunc(d.avoided, func(a avoided) bool { return a.holds(c) && !(a.ofValues && number%insideEvery == 0) })
+		return slices.IndexFunc(d.avoided, func(a avoided) bool { return a.holds(c) && !(a.ofValues && nth%insideEvery == 0) })
 	}
 	// Each step leaves one more region, by the opposite of one of its conditions.
 	var exits []string

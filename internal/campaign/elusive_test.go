@@ -113,7 +113,7 @@ func TestADirtyDeviceAddsNoFindings(t *testing.T) {
 				t.Errorf("seed %d: %s", seed, render(result))
 			}
 
-			dirt, config.Reset = 0, func(context.Context) error { dirt = 0; return nil }
+			dirt, config.Reset = 0, func(context.Context, int) error { dirt = 0; return nil }
 			expect(false)
 		})
 	}

@@ -3,6 +3,7 @@ package campaign
 import (
 	"time"
 
+	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
@@ -30,6 +31,7 @@ type Finding struct {
 	SaveError error
 
 	scene    scene
+	expected bool         // it is a known failure
 	once     bool         // it was never seen again
 	lead     *shapes.Case // one nearby with finite wrong values, which may be the same bug at its root
 	budget   budget
@@ -69,8 +71,14 @@ type Diagnosis struct {
 // Case returns the call that fails.
 func (f *Finding) Case() shapes.Case { return f.Calls[len(f.Calls)-1] }
 
-// StartsCold reports whether a replay must start the kernel anew.
-func (f *Finding) StartsCold() bool { return f.scene.cold }
+// Saved returns the finding as a case to save.
+func (f *Finding) Saved(operator *op.Operator) corpus.Case {
+	saved := corpus.Case{Op: operator.Name, Kind: f.Kind, Summary: f.Message, Calls: f.Calls, Fresh: f.scene.cold}
+	if f.Failed < f.Runs {
+		saved.Failed, saved.Runs = f.Failed, f.Runs
+	}
+	return saved
+}
 
 // NeedsFreshKernel reports whether the case fails only as a kernel's first calls.
 func (f *Finding) NeedsFreshKernel() bool {

@@ -63,7 +63,7 @@ func (r *run) spoiled(c shapes.Case) bool {
 // obstacle returns a finding that would be taken for f at c, or would hide it there.
 // A bug that lies wholly within another's region has no other place to be probed.
 func (r *run) obstacle(f *Finding, c shapes.Case) *Finding {
-	for _, known := range r.result.Findings {
+	for _, known := range r.mapped() {
 		spoils := known.Kind != op.Fault && hides(known.Kind, f.Kind) || known.Kind.OfValues() && f.Kind.OfValues()
 		inTheWay := known.hasShown(f.Failure) || known.reliable() && spoils
 		if known != f && inTheWay && known.covers(c) && !known.covers(f.Case()) {

@@ -99,7 +99,7 @@ func (r *run) continuedBy(ctx context.Context, f *Finding) (*Finding, error) {
 	f.budget = r.newBudget(f.budget.time, maxFlakyShrinkCalls)
 	var passing, blocked []shapes.Case
 	for _, c := range r.neighbours(f.Case()) {
-		if known := r.obstacle(f, c); known != nil && (known.looksLike(f.Failure) || known.tracesLike(f)) {
+		if known := r.obstacle(f, c); known != nil && !known.expected && (known.looksLike(f.Failure) || known.tracesLike(f)) {
 			blocked = append(blocked, c)
 		} else {
 			passing = append(passing, c)
@@ -161,7 +161,7 @@ func (r *run) cornersMeet(part, whole *Finding) (meet bool) {
 	for _, lower := range r.neighbours(part.Case()) {
 		if !whole.covers(lower) {
 			meet = true
-		} else if !slices.ContainsFunc(r.result.Findings, func(third *Finding) bool { return third != part && third != whole && third.covers(lower) }) {
+		} else if !slices.ContainsFunc(r.mapped(), func(third *Finding) bool { return third != part && third != whole && third.covers(lower) }) {
 			return false
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,6 +28,9 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 	f.File = savedAt
 	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.Peer == nil && r.passesWith(o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
 		f.Notes = []string{roundingNote}
+	}
+	if len(r.Jobs) > 0 {
+		f.Notes = append(f.Notes, fmt.Sprint("job ", r.job, " found it"))
 	}
 	started := r.calls
 	r.pursuits++
@@ -87,10 +91,8 @@ func (r *run) save(f *Finding, found []shapes.Case) {
 	if f.File != "" && len(f.Calls) == len(found) && f.Case().Shape.Covers(f.Original) || r.Dir == "" {
 		return
 	}
-	saved := corpus.Case{Op: r.operator.Name, Kind: f.Kind, Summary: f.Message, Variant: r.Variant, Calls: f.Calls, Fresh: f.scene.cold}
-	if f.Failed < f.Runs {
-		saved.Failed, saved.Runs = f.Failed, f.Runs
-	}
+	saved := f.Saved(r.operator)
+	saved.Variant = r.Variant
 	if f.File, f.SaveError = corpus.Save(r.Dir, saved); f.SaveError != nil {
 		f.File = ""
 	}

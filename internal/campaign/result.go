@@ -32,6 +32,7 @@ type Result struct {
 	Findings []*Finding
 	Tally
 	Saved []SavedOutcome
+	Known []*KnownOutcome
 
 	// Worst holds, per output, the metrics of the passing case with the largest
 	// NRMSE, among those that are well conditioned if there are any.
@@ -56,6 +57,7 @@ type Tally struct {
 	Passed, Failed int
 	Refused        int // by the kernel, or by its declaration in a replay
 	Unjudged       int // they ran, but no reply could have earned a pass
+	Excused        int
 	SetAside       int // not run, as they would repeat a slow crash or hang
 
 	FirstRefusal, FirstUnjudged string // the reasons
@@ -73,7 +75,7 @@ type SavedOutcome struct {
 
 // Verdict returns the run's answer, and for Untestable the reason.
 func (r *Result) Verdict() (Verdict, string) {
-	tried := r.Judged() + r.Refused + r.Unjudged
+	tried := r.Judged() + r.Refused + r.Unjudged + r.Excused
 	switch {
 	case len(r.Findings) > 0:
 		return Fail, ""
@@ -89,6 +91,8 @@ func (r *Result) Verdict() (Verdict, string) {
 		return Untestable, fmt.Sprintf("only %d of the %d new cases that a pass needs were judged in time; allow more", r.Generated, leastInTime)
 	case tried == 0:
 		return Untestable, "no case was run"
+	case r.Judged()*attemptsPerCase < tried && r.Excused > r.Unjudged:
+		return Untestable, fmt.Sprintf("known failures excuse %d of %d cases, which leaves too few to judge", r.Excused, tried)
 	case r.Judged()*attemptsPerCase < tried:
 		return Untestable, fmt.Sprintf("only %d of %d cases could be judged, as %s; try shorter sequences or a finer precision", r.Judged(), tried, r.FirstUnjudged)
 	}
@@ -99,6 +103,8 @@ func (r *Result) count(o outcome) {
 	switch o.status {
 	case Failed:
 		r.Failed++
+	case Excused:
+		r.Excused++
 	case Refused:
 		if r.Refused++; r.FirstRefusal == "" {
 			r.FirstRefusal = o.reason

@@ -3,8 +3,10 @@ package campaign
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
 )
@@ -18,6 +20,7 @@ type Attempt struct {
 	Reason  string   // for Refused and Unjudged
 	Finding *Finding // for Failed
 	Metrics []properties.Metrics
+	Reply   op.Reply // to the last call, if there was one
 }
 
 // Open starts the config's target.
@@ -45,7 +48,8 @@ func (r *Runner) Run(ctx context.Context, saved corpus.Saved) (Attempt, error) {
 		return Attempt{}, err
 	}
 	r.run.result.count(o)
-	attempt := Attempt{Status: o.status, Reason: o.reason, Metrics: o.Metrics}
+	r.run.result.Saved = nil // it would grow with every run
+	attempt := Attempt{Status: o.status, Reason: o.reason, Metrics: o.Metrics, Reply: o.reply}
 	if o.status == Failed {
 		attempt.Finding = r.run.newFinding(calls, o)
 		attempt.Finding.File = saved.Path
@@ -55,6 +59,19 @@ func (r *Runner) Run(ctx context.Context, saved corpus.Saved) (Attempt, error) {
 
 // Neighbours returns c at each shape one step smaller that the kernel takes.
 func (r *Runner) Neighbours(c shapes.Case) []shapes.Case { return r.run.neighbours(c) }
+
+// Widen raises each size that all of the cases share to tile, as far as the kernel takes that and it stays cheap.
+func (r *Runner) Widen(cases []shapes.Case, tile int) []shapes.Case {
+	var all []shapes.Shape
+	for _, c := range cases {
+		all = append(all, c.Shape)
+	}
+	cases = slices.Clone(cases)
+	for i, shape := range r.run.region.Widen(all, tile, r.run.operator.Modest) {
+		cases[i].Shape = shape
+	}
+	return cases
+}
 
 // Generate returns the first cases of the campaign that the config describes.
 func (r *Runner) Generate() (cases []corpus.Saved, err error) {

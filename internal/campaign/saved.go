@@ -64,7 +64,11 @@ func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved) error {
 		if err != nil {
 			return err
 		}
-		if o.status == Passed || o.status == Failed {
+		if o.status == Failed {
+			r.excuse(calls[len(calls)-1], &o)
+			r.result.Saved[len(r.result.Saved)-1].Status = o.status
+		}
+		if o.status != Refused && o.status != Unjudged {
 			r.result.count(o)
 		}
 		if o.status != Failed {

@@ -30,6 +30,9 @@ func Check(ctx context.Context, config Config) (*Result, error) {
 	if config.Cases == 0 && config.Time == 0 {
 		config.Cases = DefaultCases
 	}
+	if config.Cases > 0 && config.Cases < config.Shard.Of {
+		return nil, fmt.Errorf("%d cases cannot be divided among %d shards", config.Cases, config.Shard.Of)
+	}
 	var saved []corpus.Saved
 	if config.Dir != "" {
 		var err error
@@ -42,11 +45,14 @@ func Check(ctx context.Context, config Config) (*Result, error) {
 		if err != nil {
 			return usageError{r.explainWhere(err)}
 		}
+		if err := r.checkKnown(ctx); err != nil || r.stopsEarly() {
+			return err
+		}
 		r.region = region
 		if err := r.checkSaved(ctx, saved); err != nil || r.stopsEarly() {
 			return err
 		}
-		return r.search(ctx)
+		return r.searchInJobs(ctx)
 	})
 }
 
@@ -57,7 +63,7 @@ func (r *run) explainWhere(err error) error {
 	return fmt.Errorf("where %q, within the kernel's domain %q: %w", r.Where, r.caps.Domain, err)
 }
 
-func (r *run) stopsEarly() bool { return r.FailFast && len(r.result.Findings) > 0 }
+func (r *run) stopsEarly() bool { return r.FailFast && len(r.result.Findings) > 0 || r.err != nil }
 
 // An Observation is one case of a survey.
 type Observation struct {
@@ -72,13 +78,13 @@ type Observation struct {
 // A search is the state of the loop over generated cases.
 type search struct {
 	*run
-	number, counted int
-	deadline        time.Time
-	postponed       []shapes.Case
+	part           Shard
+	drawn, counted int
+	postponed      []shapes.Case
 }
 
-func (r *run) search(ctx context.Context) error {
-	s := &search{run: r, deadline: time.Now().Add(r.Time)}
+func (r *run) search(ctx context.Context, part Shard) error {
+	s := &search{run: r, part: part}
 	for {
 		// What is known to fail changes with each pursuit, and with it the cases that are worth running.
 		if again, err := s.untilPursuit(ctx); err != nil {
@@ -98,8 +104,8 @@ func (r *run) search(ctx context.Context) error {
 func (s *search) untilPursuit(ctx context.Context) (again bool, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	trials, pursuits := s.prepareAhead(ctx, s.number, s.newDetour()), s.pursuits
-	for !s.stopsEarly() && (s.Cases == 0 || s.counted < s.Cases) {
+	trials, pursuits := s.prepareAhead(ctx, s.drawn, s.newDetour()), s.pursuits
+	for !s.stopsEarly() && (s.Cases == 0 || s.counted < s.part.share(s.Cases)) {
 		if s.pursuits > pursuits {
 			return true, nil
 		}
@@ -107,15 +113,19 @@ func (s *search) untilPursuit(ctx context.Context) (again bool, err error) {
 			break
 		}
 		var next prepared
-		select {
-		case <-ctx.Done():
+		s.unlocked(func() {
+			select {
+			case <-ctx.Done():
+			case next = <-trials:
+			}
+		})
+		if ctx.Err() != nil {
 			return false, ctx.Err()
-		case next = <-trials:
 		}
 		if next.trial == nil || next.err != nil {
 			return false, next.err
 		}
-		s.number++
+		s.drawn++
 		if more, err := s.step(ctx, next.trial); err != nil || !more {
 			return false, err
 		}
@@ -133,14 +143,14 @@ func (s *search) step(ctx context.Context, t *trial) (more bool, err error) {
 	s.announce("searching", t.Shape)
 	started, c := time.Now(), t.Case
 	s.latest = t
-	o, err := s.attempt(ctx, c)
+	o, err := s.attemptBeside(ctx, c)
 	if err != nil {
 		return false, err
 	}
 	more = s.observe(c, o)
 	if o.status == Passed && s.result.Passed%relateEvery == 0 && s.operator.Space.Cost(c.Shape) <= s.operator.Modest {
 		if related, ok := s.followUp(c); ok && !s.isSetAside(related) {
-			after, err := s.attempt(ctx, related)
+			after, err := s.attemptBeside(ctx, related)
 			if err != nil {
 				return false, err
 			}
@@ -154,10 +164,10 @@ func (s *search) step(ctx context.Context, t *trial) (more bool, err error) {
 		s.result.Generated++
 		s.result.Covered.add(s.operator.Space, c)
 	}
-	if o.status != Unjudged {
+	if o.status != Unjudged && o.status != Excused {
 		s.counted++
 	}
-	if o.status != Failed || s.Survey != nil {
+	if o.status != Failed || s.Survey != nil || s.stopsEarly() {
 		return more, nil
 	}
 	if known, err := s.attribute(ctx, c, o, started); known || err != nil {
@@ -168,9 +178,17 @@ func (s *search) step(ctx context.Context, t *trial) (more bool, err error) {
 		s.postponed = append(s.postponed, c)[:min(len(s.postponed)+1, mostPostponed)]
 		return true, nil
 	}
+	started = time.Now()
 	err = s.pursue(ctx, []shapes.Case{c}, o, "")
 	s.deadline = s.deadline.Add(time.Since(started)) // a finding has budgets of its own
 	return true, err
+}
+
+// attemptBeside lets the other jobs work during the attempt.
+func (s *search) attemptBeside(ctx context.Context, c shapes.Case) (o outcome, err error) {
+	s.unlocked(func() { o, err = s.attempt(ctx, c) })
+	s.excuse(c, &o)
+	return o, err
 }
 
 func (s *search) observe(c shapes.Case, o outcome) (more bool) {
@@ -190,15 +208,15 @@ type prepared struct {
 }
 
 // prepareAhead runs the generator and the oracle while the kernel is busy.
-func (r *run) prepareAhead(ctx context.Context, first int, around *detour) <-chan prepared {
+func (s *search) prepareAhead(ctx context.Context, first int, around *detour) <-chan prepared {
 	trials := make(chan prepared, 2)
 	go func() {
 		defer close(trials)
-		for number := first; ctx.Err() == nil && (r.Cases == 0 || number/attemptsPerCase < r.Cases); number++ {
+		for nth := first; ctx.Err() == nil && (s.Cases == 0 || nth/attemptsPerCase < s.part.share(s.Cases)); nth++ {
 			var next prepared
-			c, err := around.draw(number)
+			c, err := around.draw(s.part.Index+nth*s.part.Of, nth)
 			if next.err = err; err == nil {
-				next.trial, next.err = r.prepare(c)
+				next.trial, next.err = s.prepare(c)
 			}
 			select {
 			case trials <- next:

@@ -25,6 +25,7 @@ const (
 	Failed   Status = "failed"
 	Refused  Status = "skipped"
 	Unjudged Status = "unjudged"
+	Excused  Status = "excused" // it failed as a known failure does
 )
 
 // A Failure is how one call went wrong.

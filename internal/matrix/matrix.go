@@ -3,7 +3,6 @@ package matrix
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/campaign"
@@ -13,15 +12,24 @@ import (
 // A Config describes a matrix.
 type Config struct {
 	Campaign campaign.Config // without a Target
-	Targets  []op.Target
-	// Cases are the rows. Without any, the campaign's are generated for the first target.
+	Builds   []Build
+	// Cases are the rows. Without any, the campaign's are generated for the first build that starts.
 	Cases []corpus.Saved
-	Runs  int // of each case on each target
+	Runs  int // of each case on each build
+	// Compare also holds each build's outputs against the first one's.
+	Compare bool
+}
+
+// A Build is one column.
+type Build struct {
+	Name   string
+	Target op.Target
 }
 
 // A Result is a table of cases by builds.
 type Result struct {
 	Builds      []string
+	Down        map[int]string // why a build could not be run, by column
 	Rows        []Row
 	Interrupted bool
 }
@@ -36,14 +44,15 @@ type Row struct {
 // A Cell is what became of one case on one build. It failed if any run did.
 type Cell struct {
 	Status       campaign.Status
-	Kind         op.Kind // the most frequent failure
-	Failed, Runs int     // Failed counts that kind
-	Message      string  // of that failure, or why the case was not judged
+	Kind         op.Kind     // the most frequent failure
+	Failed, Runs int         // Failed counts that kind
+	Message      string      // of that failure, or why the case was not judged
+	Difference   *Difference // nil unless it was compared
 }
 
-// Run fills the table. An error is a mistake in the config, or a build that does not run.
+// Run fills the table. An error is a mistake in the config.
 func Run(ctx context.Context, config Config) (*Result, error) {
-	result := &Result{}
+	result := &Result{Down: map[int]string{}}
 	err := result.fill(ctx, config)
 	if result.Interrupted = ctx.Err() != nil; err != nil && !result.Interrupted {
 		return nil, err
@@ -55,60 +64,91 @@ func (r *Result) fill(ctx context.Context, config Config) (err error) {
 	if err := campaign.Validate(config.Campaign.Operators, config.Cases); err != nil {
 		return err
 	}
-	runners := make([]*campaign.Runner, len(config.Targets))
-	for i, target := range config.Targets {
-		config.Campaign.Target = target
+	var references memo
+	config.Campaign.Operators = references.wrap(config.Campaign.Operators)
+	runners := make([]*campaign.Runner, len(config.Builds))
+	for i, build := range config.Builds {
+		r.Builds, config.Campaign.Target = append(r.Builds, build.Name), build.Target
 		if runners[i], err = campaign.Open(ctx, config.Campaign); err != nil {
-			return fmt.Errorf("build %d does not start: %w", i+1, err)
+			r.Down[i] = "it does not start: " + err.Error()
+			continue
 		}
 		defer runners[i].Close()
-		r.Builds = append(r.Builds, runners[i].Result().Kernel.Name)
-	}
-	if config.Cases == nil {
-		if config.Cases, err = runners[0].Generate(); err != nil {
-			return err
+		if config.Cases == nil {
+			if config.Cases, err = runners[i].Generate(); err != nil {
+				return err
+			}
 		}
 	}
 	for _, saved := range config.Cases {
+		clear(references.results)
 		row := Row{Saved: saved, Cells: make([]Cell, len(runners))}
 		row.Operator, _ = campaign.Operator(config.Campaign.Operators, saved.Op) // validated above
+		var first op.Reply
 		for i, runner := range runners {
-			if row.Cells[i], err = runCell(ctx, runner, saved, config.Runs); err != nil {
-				return fmt.Errorf("%s: %w", r.Builds[i], err)
+			var replies []op.Reply
+			if r.Down[i] == "" {
+				if row.Cells[i], replies, err = runCell(ctx, runner, saved, config.Runs); ctx.Err() != nil {
+					return ctx.Err()
+				} else if err != nil {
+					r.Down[i] = err.Error()
+				}
+			}
+			if r.Down[i] != "" && row.Cells[i].Status != campaign.Failed {
+				row.Cells[i] = Cell{Status: campaign.Refused, Message: r.Down[i]}
+			}
+			if i == 0 && replies != nil {
+				first = replies[0]
+			}
+			if config.Compare && first.Tensors != nil && replies != nil {
+				row.Cells[i].Difference = compare(first, replies)
 			}
 		}
 		r.Rows = append(r.Rows, row)
 	}
-	return nil
+	return ctx.Err()
 }
 
-func runCell(ctx context.Context, runner *campaign.Runner, saved corpus.Saved, runs int) (Cell, error) {
+func runCell(ctx context.Context, runner *campaign.Runner, saved corpus.Saved, runs int) (cell Cell, replies []op.Reply, err error) {
 	cell, kinds := Cell{Runs: runs}, map[op.Kind]int{}
 	for range runs {
 		attempt, err := runner.Run(ctx, saved)
 		if err != nil {
-			return cell, err
+			return cell, replies, err
+		}
+		if attempt.Reply.Tensors != nil {
+			replies = append(replies, attempt.Reply)
 		}
 		if f := attempt.Finding; f != nil {
 			if kinds[f.Kind]++; kinds[f.Kind] > cell.Failed {
-				cell = Cell{campaign.Failed, f.Kind, kinds[f.Kind], runs, f.Message}
+				cell = Cell{Status: campaign.Failed, Kind: f.Kind, Failed: kinds[f.Kind], Runs: runs, Message: f.Message}
 			}
 		} else if cell.Failed == 0 {
 			cell.Status, cell.Message = attempt.Status, attempt.Reason
 		}
 	}
-	return cell, nil
+	return cell, replies, nil
 }
 
-// Verdict is Fail if any cell failed, and Pass only if every build passed at least half of the cases.
+// Differences returns in how many rows a build was compared, and in how many of those it differed.
+func (r *Result) Differences(build int) (differed, compared int) {
+	for _, row := range r.Rows {
+		if d := row.Cells[build].Difference; d != nil {
+			compared, differed = compared+1, differed+min(d.Elements, 1)
+		}
+	}
+	return differed, compared
+}
+
+// Verdict is Fail if any cell failed or differed, and Pass only if every build passed at least half of the cases.
 func (r *Result) Verdict() campaign.Verdict {
 	verdict := campaign.Pass
-	if r.Interrupted {
+	if r.Interrupted || len(r.Down) > 0 {
 		verdict = campaign.Untestable
 	}
 	for build := range r.Builds {
-		switch {
-		case r.Count(build, campaign.Failed) > 0:
+		switch differed, _ := r.Differences(build); {
+		case r.Count(build, campaign.Failed) > 0 || differed > 0:
 			return campaign.Fail
 		case 2*r.Count(build, campaign.Passed) < len(r.Rows):
 			verdict = campaign.Untestable

@@ -3,7 +3,10 @@ package record
 import (
 	"encoding/json"
 	"math"
+	"slices"
+	"strings"
 
+	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
@@ -39,6 +42,20 @@ type Finding struct {
 	Metrics     map[string]Metrics `json:"metrics,omitempty"`
 	Notes       []string           `json:"notes,omitempty"`
 	Log         string             `json:"log,omitempty"`
+}
+
+// Saved returns the finding as a case to save.
+func (f *Finding) Saved(operator string) corpus.Case {
+	saved := corpus.Case{Op: operator, Kind: f.Kind, Summary: f.Message, Calls: append(slices.Clip(f.After), f.Case), Fresh: f.Fresh}
+	if f.Failed < f.Runs {
+		saved.Failed, saved.Runs = f.Failed, f.Runs
+	}
+	return saved
+}
+
+// Move makes the finding and its replay line speak of another file.
+func (f *Finding) Move(file string, quote func(...string) string) {
+	f.File, f.Replay = file, strings.Replace(f.Replay, " replay "+quote(f.File), " replay "+quote(file), 1)
 }
 
 // Evidence is how a rule held. Inside and Outside are n of m.

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"fmt"
+	"math"
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/bisect"
@@ -8,12 +10,12 @@ import (
 )
 
 // BisectText renders a bisection: the failure that it followed, each build that it tested, and the answer.
-func BisectText(r *bisect.Result, replay func(file string) string) string {
+func BisectText(r *bisect.Result, notes []string, replay func(file string) string) string {
 	var p page
 	p.followed(r, replay)
 	var steps [][]string
 	for _, step := range r.Steps {
-		steps = append(steps, []string{"", step.Build, string(step.State), step.Detail})
+		steps = append(steps, []string{"", abbreviated(step.Build), string(step.State), step.Detail})
 	}
 	if steps != nil {
 		p.table(steps)
@@ -25,20 +27,33 @@ func BisectText(r *bisect.Result, replay func(file string) string) string {
 	}
 	switch {
 	case r.First != "":
-		p.heading("%s is the first %s build (confidence %.3f)", r.First, sought, r.Confidence)
+		p.heading("%s is the first %s build (confidence %.4f)", r.First, sought, math.Floor(r.Confidence*1e4)/1e4)
+		if r.Subject != "" {
+			p.field("subject", "%s", r.Subject)
+		}
 	case r.Candidates != nil:
 		p.heading("the first %s build is one of %s: %s", sought, strings.Join(r.Candidates, ", "), r.Reason)
 	default:
 		p.heading("UNTESTABLE: %s", r.Reason)
 	}
+	p.lines("note", "", notes)
 	return p.String()
+}
+
+// abbreviated shortens a commit's id.
+func abbreviated(build string) string {
+	if len(build) >= 40 && strings.Trim(build, "0123456789abcdef") == "" {
+		return build[:12]
+	}
+	return build
 }
 
 func (p *page) followed(r *bisect.Result, replay func(file string) string) {
 	for _, f := range r.BadEnd.Findings {
 		p.finding(r.BadEnd.Operator, f, replay)
-		if r.Neighbour != nil {
-			p.field("passes", "its neighbour, %s", describeCase(r.BadEnd.Operator.Space, *r.Neighbour))
+		if n := len(r.Neighbours); n > 0 {
+			more := strings.TrimSuffix(fmt.Sprintf(", and %d more", n-1), ", and 0 more")
+			p.field("passes", "its neighbour, %s%s", describeCase(r.BadEnd.Operator.Space, r.Neighbours[0]), more)
 		} else {
 			p.field("note", "no smaller case passes, so another bug that fails in the same way would be taken for this one")
 		}
@@ -59,7 +74,7 @@ func BisectRecord(r *bisect.Result, replay func(file string) string) *record.Res
 		doc.FirstBad = r.First
 	}
 	for _, step := range r.Steps {
-		doc.Builds = append(doc.Builds, record.Build{Build: step.Build, State: string(step.State), Detail: step.Detail})
+		doc.Builds = append(doc.Builds, record.Build{Build: step.Build, Subject: step.Subject, State: string(step.State), Detail: step.Detail})
 	}
 	return doc
 }

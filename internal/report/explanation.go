@@ -40,17 +40,19 @@ func (p *page) rule(f *campaign.Finding) {
 
 var operatorSigns = regexp.MustCompile(`[<>=!]=|[<>%*]`)
 
-func describeRegion(g *campaign.Region) string {
+func describeRegion(g *campaign.Region) string { return describeRule(g.Rule.Conditions(), g.Needs) }
+
+func describeRule(rule []string, settings map[string]string) string {
 	var conditions, needs []string
-	for _, condition := range g.Rule.Conditions() {
+	for _, condition := range rule {
 		conditions = append(conditions, operatorSigns.ReplaceAllString(condition, " $0 "))
 	}
 	text := "fails at every shape"
 	if conditions != nil {
 		text = "fails when " + listOf(conditions, "and")
 	}
-	for _, name := range slices.Sorted(maps.Keys(g.Needs)) {
-		needs = append(needs, name+"="+g.Needs[name])
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		needs = append(needs, name+"="+settings[name])
 	}
 	if needs != nil {
 		text += ", with " + listOf(needs, "and")

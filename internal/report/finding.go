@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
@@ -51,7 +50,9 @@ func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(s
 	}
 	if f.SaveError != nil {
 		p.field("unsaved", "%v; put this in a file to replay it:", f.SaveError)
-		text := corpus.Case{Op: operator.Name, Kind: f.Kind, Calls: f.Calls}.Encode()
+		saved := f.Saved(operator)
+		saved.Summary = "" // the spaces are taken out
+		text := saved.Encode()
 		p.field("", "%s", strings.Join(strings.Fields(string(text)), ""))
 	}
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/record"
@@ -16,7 +17,7 @@ func Record(r *campaign.Result, replay func(file string) string) *record.Result 
 	doc := &record.Result{
 		Schema: record.Schema, Command: record.Check, Verdict: string(verdict), Reason: reason, Log: r.StoppedLog, Interrupted: r.Interrupted,
 		Op: r.Kernel.Op, Kernel: r.Kernel.Name, Seed: r.Seed, Seconds: rounded(r.Elapsed.Seconds()),
-		Cases: r.Judged(), Passed: r.Passed, Refused: r.Refused, Unjudged: r.Unjudged, SetAside: r.SetAside,
+		Cases: r.Judged(), Passed: r.Passed, Refused: r.Refused, Unjudged: r.Unjudged, SetAside: r.SetAside, Excused: r.Excused,
 		Findings: []record.Finding{}, Worst: metricsByOutput(r.Worst), Usage: r.Usage, Peer: r.Peer, FollowOn: r.FollowOn,
 	}
 	if r.Replay {
@@ -34,6 +35,11 @@ func Record(r *campaign.Result, replay func(file string) string) *record.Result 
 	for _, f := range r.Findings {
 		doc.Findings = append(doc.Findings, recordFinding(r.Operator, f, replay))
 	}
+	for _, k := range r.Known {
+		doc.Known = append(doc.Known, record.Known{
+			File: k.Path, Rule: strings.Join(k.Rules, " or "), Reason: k.Reason, Status: string(k.Status), Detail: k.Detail, Excused: k.Excused,
+		})
+	}
 	for _, saved := range r.Saved {
 		doc.Saved = append(doc.Saved, record.Saved{File: saved.Path, Status: string(saved.Status), Reason: saved.Reason})
 	}
@@ -44,7 +50,7 @@ func recordFinding(operator *op.Operator, f *campaign.Finding, replay func(file 
 	finding := record.Finding{
 		Kind: f.Kind, Message: f.Message, Title: describeCase(operator.Space, f.Case()), Shape: f.Case().Shape, Rule: []string{},
 		Failed: f.Failed, Runs: f.Runs, Hint: f.Diagnosis.Hint.Name, Meaning: f.Diagnosis.Hint.Meaning, File: f.File,
-		Where: recordWhere(operator, f.Diagnosis), After: f.Calls[:len(f.Calls)-1], Fresh: f.StartsCold(),
+		Where: recordWhere(operator, f.Diagnosis), After: f.Calls[:len(f.Calls)-1], Fresh: f.Saved(operator).Fresh,
 		Case: f.Case(), Minimal: f.Minimal, ShrinkCalls: f.ShrinkCalls, Others: f.Others,
 		Metrics: metricsByOutput(f.Metrics), Notes: f.Notes, Log: f.Log,
 	}

@@ -26,14 +26,47 @@ func MatrixText(r *matrix.Result) string {
 		totals = append(totals, fmt.Sprintf("%d of %d", failed, failed+r.Count(build, campaign.Passed)))
 	}
 	p.table(append(rows, totals))
+	for build, name := range r.Builds {
+		if reason, down := r.Down[build]; down {
+			p.heading("%s: %s", name, reason)
+		}
+		p.differences(r, build)
+	}
 	if r.Interrupted {
 		p.heading("interrupted")
 	}
 	return p.String()
 }
 
+// differences says whether a build is bit-identical to the first, or where it is furthest from it.
+func (p *page) differences(r *matrix.Result, build int) {
+	differed, compared := r.Differences(build)
+	other := r.Builds[0]
+	if build == 0 {
+		other = "its own first run"
+	}
+	if differed == 0 {
+		if compared > 0 && build > 0 {
+			p.heading("%s is bit-identical to %s in %s", r.Builds[build], other, count(compared, "case"))
+		}
+		return
+	}
+	var worst matrix.Row
+	for _, row := range r.Rows {
+		if d := row.Cells[build].Difference; d != nil && (worst.Cells == nil || d.Exceeds(worst.Cells[build].Difference)) {
+			worst = row
+		}
+	}
+	d := worst.Cells[build].Difference
+	p.heading("%s differs from %s in %d of %s", r.Builds[build], other, differed, count(compared, "case"))
+	p.field("most", "at %s", describeCase(worst.Operator.Space, worst.Calls[len(worst.Calls)-1]))
+	p.field("", "%d of %d elements of %s, by up to %.3g; NRMSE %.3g", d.Elements, d.Of, d.Output, d.Largest, d.NRMSE)
+}
+
 func describeCell(cell matrix.Cell) string {
-	switch {
+	switch d := cell.Difference; {
+	case cell.Status != campaign.Failed && d != nil && d.Elements > 0:
+		return fmt.Sprintf("differs %.2g", d.NRMSE)
 	case cell.Status == campaign.Passed:
 		return "."
 	case cell.Status != campaign.Failed:
@@ -47,14 +80,20 @@ func describeCell(cell matrix.Cell) string {
 // MatrixRecord turns a matrix into the form in which it is saved.
 func MatrixRecord(r *matrix.Result) *record.Result {
 	doc := &record.Result{Schema: record.Schema, Command: record.Matrix, Verdict: string(r.Verdict()), Interrupted: r.Interrupted, Findings: []record.Finding{}}
-	for _, build := range r.Builds {
-		doc.Builds = append(doc.Builds, record.Build{Build: build})
+	for i, build := range r.Builds {
+		doc.Builds = append(doc.Builds, record.Build{Build: build, Detail: r.Down[i]})
 	}
 	for _, row := range r.Rows {
 		c := row.Calls[len(row.Calls)-1]
 		saved := record.Row{File: row.Path, Title: describeCase(row.Operator.Space, c), Case: c}
 		for _, cell := range row.Cells {
-			saved.Cells = append(saved.Cells, record.Cell{Status: string(cell.Status), Kind: cell.Kind, Failed: cell.Failed, Runs: cell.Runs, Message: cell.Message})
+			entry := record.Cell{Status: string(cell.Status), Kind: cell.Kind, Failed: cell.Failed, Runs: cell.Runs, Message: cell.Message}
+			if d := cell.Difference; d != nil {
+				entry.Difference = &record.Difference{
+					Identical: d.Elements == 0, Output: d.Output, Elements: d.Elements, Of: d.Of, Largest: record.Number(d.Largest), NRMSE: record.Number(d.NRMSE),
+				}
+			}
+			saved.Cells = append(saved.Cells, entry)
 		}
 		doc.Rows = append(doc.Rows, saved)
 	}

@@ -65,6 +65,9 @@ func (p *page) summary(r *campaign.Result) {
 	default:
 		p.heading("UNTESTABLE %s: %s", name, reason)
 	}
+	for _, k := range r.Known {
+		p.known(k.Path, k.Reason, string(k.Status), k.Detail, k.Excused)
+	}
 	p.leftOut(r)
 	if verdict == campaign.Pass {
 		if r.OutOfTime && r.Generated < 100 {
@@ -84,6 +87,20 @@ func (p *page) summary(r *campaign.Result) {
 		p.field("stopped", "%s", r.Stopped)
 	}
 	p.log(r.StoppedLog)
+}
+
+func (p *page) known(file, reason, status, detail string, excused int) {
+	if reason != "" {
+		file += " (" + reason + ")"
+	}
+	switch campaign.KnownStatus(status) {
+	case campaign.Fixed:
+		p.field("FIXED", "the known failure %s now passes; take it out of the config, or it would be excused if it came back", file)
+	case campaign.StillFailing:
+		p.field("known", "%s still fails, and excused %s", file, count(excused, "case"))
+	default:
+		p.field("known", "%s excuses nothing: %s", file, detail)
+	}
 }
 
 // leftOut accounts for saved cases, and for every case that was not judged.

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/record"
+	"github.com/opdiff/opdiff/internal/report"
+)
+
+func (in *invocation) mergeCommand() *cobra.Command {
+	var files outputs
+	var dir string
+	command := &cobra.Command{
+		Use:   "merge [flags] RESULT.json...",
+		Short: "Join the results of a campaign's shards",
+		Long: `Merge reads what 'check --shard I/N --json FILE' wrote, and saves the findings' cases here.
+It exits as check does, and never with 0 unless every shard is there and passed.`,
+		Example:               "  opdiff merge shard-*.json --junit junit.xml",
+		DisableFlagsInUseLine: true,
+		RunE: func(_ *cobra.Command, paths []string) error {
+			results, err := loadResults(paths)
+			if err != nil {
+				return err
+			}
+			merged, err := record.Merge(paths, results)
+			if err == nil {
+				err = saveFindings(dir, merged, merged.Findings)
+			}
+			if err != nil {
+				return err
+			}
+			in.exit = exitStatus(campaign.Verdict(merged.Verdict), false)
+			return in.publish(&files, report.MergeText(merged), merged)
+		},
+	}
+	command.Flags().StringVar(&dir, "out", defaultOut, "save the findings' cases in `DIR`")
+	files.register(command.Flags())
+	return command
+}
+
+func loadResults(paths []string) (results []*record.Result, err error) {
+	if len(paths) == 0 {
+		return nil, errors.New("no result given; name the files that --json wrote")
+	}
+	for _, path := range paths {
+		result, err := record.Load(path)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// saveFindings writes each case that a shard saved, since that shard's own file may be on another machine.
+func saveFindings(dir string, merged *record.Result, findings []record.Finding) error {
+	for i := range findings {
+		f := &findings[i]
+		if f.File != "" {
+			path, err := corpus.Save(dir, f.Saved(merged.Op))
+			if err != nil {
+				return err
+			}
+			f.Move(path, report.ShellLine)
+		}
+		if err := saveFindings(dir, merged, f.Also); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package campaign
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opdiff/opdiff/corpus"
+	"github.com/opdiff/opdiff/shapes"
+)
+
+// A Known is a failure that does not fail a check. While its case still fails,
+// so may any that meets one of its rules and has the settings that it needs.
+type Known struct {
+	corpus.Saved
+	Rules  []string
+	Needs  map[string]string
+	Reason string
+}
+
+// A KnownStatus is what became of a known failure's case.
+type KnownStatus string
+
+// The statuses. Only a failure that is StillFailing excuses anything.
+const (
+	StillFailing KnownStatus = "failing"
+	Fixed        KnownStatus = "fixed"
+	Changed      KnownStatus = "changed" // it fails in another way, which is a finding
+	NotRun       KnownStatus = "skipped"
+)
+
+// A KnownOutcome is what became of a known failure.
+type KnownOutcome struct {
+	Known
+	Status  KnownStatus
+	Detail  string
+	Excused int
+
+	finding *Finding // if it is StillFailing
+}
+
+// checkKnown runs each known failure's case.
+func (r *run) checkKnown(ctx context.Context) error {
+	var changed []corpus.Saved
+	for _, known := range r.Known {
+		regions, err := r.regionsOf(known)
+		if err != nil {
+			return err
+		}
+		o, calls, err := r.runSaved(ctx, known.Saved)
+		if err != nil {
+			return err
+		}
+		outcome := &KnownOutcome{Known: known, Status: NotRun, Detail: o.reason}
+		switch {
+		case o.status == Passed:
+			outcome.Status = Fixed
+		case o.status != Failed:
+		case known.Kind != "" && known.Kind != o.Kind && !(known.Kind.OfValues() && o.Kind.OfValues()):
+			outcome.Status, outcome.Detail = Changed, fmt.Sprintf("it now fails as %s, and not as %s", o.Kind, known.Kind)
+			changed = append(changed, known.Saved)
+		default:
+			outcome.Status, outcome.Detail = StillFailing, o.Message
+			for _, region := range regions {
+				part := r.newFinding(calls, o)
+				part.Region, part.expected, part.scene.cold, part.scene.rate = region, true, known.Fresh, cautiousRate(known.Failed, known.Runs)
+				if outcome.finding == nil {
+					outcome.finding = part
+				} else {
+					outcome.finding.Also = append(outcome.finding.Also, part)
+				}
+			}
+		}
+		r.result.Known = append(r.result.Known, outcome)
+	}
+	r.result.Saved = nil // they are listed as known
+	return r.checkSaved(ctx, changed)
+}
+
+func (r *run) regionsOf(known Known) (regions []*Region, err error) {
+	if err := Validate(r.Operators, []corpus.Saved{known.Saved}); err != nil || known.Op != r.operator.Name {
+		return nil, err
+	}
+	for _, text := range known.Rules {
+		rule, err := r.operator.Space.ParseRule(text)
+		if err != nil {
+			return nil, usageError{fmt.Errorf("the rule of the known failure %s: %w", known.Path, err)}
+		}
+		regions = append(regions, &Region{Explanation: shapes.Explanation{Rule: rule}, Needs: known.Needs})
+	}
+	if c := known.Calls[len(known.Calls)-1]; !slices.ContainsFunc(regions, func(g *Region) bool { return g.holds(c) }) {
+		return nil, usageError{fmt.Errorf("the known failure %s does not meet its own rules %q and needs %v; its shape is %s",
+			known.Path, strings.Join(known.Rules, " or "), known.Needs, r.operator.Space.Format(c.Shape))}
+	}
+	return regions, nil
+}
+
+// mapped returns the known failures and the findings: all whose regions are to be kept out of.
+func (r *run) mapped() (findings []*Finding) {
+	for _, known := range r.result.Known {
+		if known.finding != nil {
+			findings = append(findings, known.finding)
+		}
+	}
+	return append(findings, r.result.Findings...)
+}
+
+// excuse marks a failure of c that a known one accounts for.
+func (r *run) excuse(c shapes.Case, o *outcome) {
+	for _, known := range r.result.Known {
+		f := known.finding
+		if f == nil || o.status != Failed || !o.Shows(f.Failure) && !(o.Kind.OfValues() && f.Kind.OfValues()) {
+			continue
+		}
+		if slices.ContainsFunc(f.parts(), func(part *Finding) bool { return part.Region.holds(c) || part.Region.holds(o.Case) }) {
+			o.status = Excused
+			known.Excused++
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package matrix
+
+import (
+	"bytes"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// A Difference is how far one output is from another build's. The zero Difference is bit-identical.
+type Difference struct {
+	Output         string
+	Elements, Of   int     // whose bits differ
+	Largest, NRMSE float64 // NaN if they cannot be subtracted
+}
+
+// Exceeds reports whether d is the larger. NaN is larger than any number.
+func (d *Difference) Exceeds(other *Difference) bool {
+	return d.Elements > 0 && (other.Elements == 0 || !math.IsNaN(other.NRMSE) && !(d.NRMSE <= other.NRMSE))
+}
+
+// compare returns the largest difference of any of first's outputs in any of the replies.
+func compare(first op.Reply, replies []op.Reply) *Difference {
+	worst := &Difference{}
+	for _, reply := range replies {
+		for _, name := range slices.Sorted(maps.Keys(first.Tensors)) {
+			if d := subtract(first.Tensors[name], reply.Tensors[name]); d.Exceeds(worst) {
+				worst, d.Output = d, name
+			}
+		}
+	}
+	return worst
+}
+
+func subtract(a, b tensor.Tensor) *Difference {
+	d := &Difference{Of: a.Len()}
+	if !slices.Equal(a.Shape, b.Shape) || a.DType != b.DType {
+		return &Difference{Elements: max(d.Of, 1), Of: d.Of, Largest: math.NaN(), NRMSE: math.NaN()}
+	}
+	if bytes.Equal(a.Data, b.Data) {
+		return d
+	}
+	var squares, gaps float64
+	others, width := tensor.Values[float64](b), len(a.Data)/d.Of
+	for i, x := range tensor.Values[float64](a) {
+		if squares += x * x; !bytes.Equal(a.Data[i*width:][:width], b.Data[i*width:][:width]) {
+			gap := math.Abs(x - others[i])
+			d.Elements, d.Largest, gaps = d.Elements+1, max(d.Largest, gap), gaps+gap*gap
+		}
+	}
+	if gaps != 0 {
+		d.NRMSE = math.Sqrt(gaps / squares)
+	}
+	return d
+}

@@ -1,0 +1,146 @@
+package record
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// MostShards is the most parts that a campaign can have.
+const MostShards = 10_000
+
+const missing = "missing"
+
+// Merge joins the results of a campaign's shards. It passes only if every shard is there and passed.
+// files names each result. An error is a result that does not belong with the others.
+func Merge(files []string, results []*Result) (*Result, error) {
+	shards, err := arrange(files, results)
+	if err != nil {
+		return nil, err
+	}
+	merged := &Result{Schema: Schema, Command: Merged, Verdict: Pass, Findings: []Finding{}}
+	var reasons, absent []string
+	for i, at := range shards {
+		if at < 0 {
+			merged.Shards, absent = append(merged.Shards, Part{Index: i + 1, Verdict: missing}), append(absent, fmt.Sprint(i+1))
+			continue
+		}
+		r := results[at]
+		merged.add(r)
+		merged.Shards = append(merged.Shards, Part{i + 1, files[at], r.Kernel, r.Verdict, r.Reason, r.Cases})
+		if r.Verdict != Pass && len(r.Findings) == 0 {
+			reasons = append(reasons, fmt.Sprintf("shard %d: %s", i+1, cmp.Or(r.Reason, r.Verdict)))
+		}
+	}
+	if absent != nil {
+		reasons = slices.Insert(reasons, 0, fmt.Sprintf("missing shard %s of %d", strings.Join(absent, ", "), len(shards)))
+	}
+	if merged.Reason = strings.Join(reasons, "; "); reasons != nil {
+		merged.Verdict = Untestable
+	}
+	if len(merged.Findings) > 0 {
+		merged.Verdict = Fail
+	}
+	return merged, nil
+}
+
+// arrange returns for each shard the index of its result, or -1.
+func arrange(files []string, results []*Result) (shards []int, err error) {
+	campaign, setBy := map[string]string{}, map[string]string{}
+	for i, r := range results {
+		s := r.Shard
+		if s == nil || s.Index < 1 || s.Index > s.Of || s.Of > MostShards {
+			return nil, fmt.Errorf("%s is not the result of a check with --shard", files[i])
+		}
+		if shards == nil {
+			shards = slices.Repeat([]int{-1}, s.Of)
+		}
+		if s.Of != len(shards) {
+			return nil, fmt.Errorf("%s is one of %d shards, and %s one of %d", files[0], len(shards), files[i], s.Of)
+		}
+		// A shard whose kernel never started has no declaration to compare.
+		for _, key := range slices.Sorted(maps.Keys(s.Campaign)) {
+			if setBy[key] != "" && campaign[key] != s.Campaign[key] {
+				return nil, fmt.Errorf("%s and %s are of different campaigns: %s is %q in one and %q in the other", setBy[key], files[i], key, campaign[key], s.Campaign[key])
+			}
+			campaign[key], setBy[key] = s.Campaign[key], files[i]
+		}
+		if earlier := shards[s.Index-1]; earlier >= 0 {
+			return nil, fmt.Errorf("%s and %s are both shard %d; give each shard once", files[earlier], files[i], s.Index)
+		}
+		shards[s.Index-1] = i
+	}
+	return shards, nil
+}
+
+func (m *Result) add(r *Result) {
+	m.Op, m.Kernel, m.Peer, m.Seed, m.Seconds = cmp.Or(m.Op, r.Op), cmp.Or(m.Kernel, r.Kernel), r.Peer, r.Seed, max(m.Seconds, r.Seconds)
+	m.Cases, m.Passed, m.Refused, m.Unjudged = m.Cases+r.Cases, m.Passed+r.Passed, m.Refused+r.Refused, m.Unjudged+r.Unjudged
+	m.SetAside, m.Excused, m.FollowOn = m.SetAside+r.SetAside, m.Excused+r.Excused, m.FollowOn+r.FollowOn
+	for _, f := range r.Findings {
+		m.addFinding(f)
+	}
+	for _, k := range r.Known {
+		if i := slices.IndexFunc(m.Known, func(other Known) bool { return other.File == k.File && other.Status == k.Status }); i >= 0 {
+			m.Known[i].Excused += k.Excused
+		} else {
+			m.Known = append(m.Known, k)
+		}
+	}
+	for _, saved := range r.Saved {
+		if !slices.Contains(m.Saved, saved) {
+			m.Saved = append(m.Saved, saved)
+		}
+	}
+	m.Usage = combine(m.Usage, r.Usage, func(a, b float64) float64 { return max(a, b) })
+	m.Worst = combine(m.Worst, r.Worst, func(a, b Metrics) Metrics {
+		if a.IllConditioned && !b.IllConditioned || a.IllConditioned == b.IllConditioned && b.NRMSE > a.NRMSE {
+			return b
+		}
+		return a
+	})
+	if v := r.Covered; v != nil {
+		sum, all := func(a, b int) int { return a + b }, cmp.Or(m.Covered, &Coverage{})
+		m.Covered = &Coverage{
+			combine(all.Sizes, v.Sizes, func(a, b [2]int) [2]int { return [2]int{min(a[0], b[0]), max(a[1], b[1])} }),
+			combine(all.DTypes, v.DTypes, sum), combine(all.Settings, v.Settings, sum), combine(all.Relations, v.Relations, sum), v.Undeclared,
+		}
+	}
+}
+
+func combine[K comparable, V any](a, b map[K]V, both func(V, V) V) map[K]V {
+	all := map[K]V{}
+	maps.Copy(all, a)
+	for key, value := range b {
+		if earlier, ok := all[key]; ok {
+			value = both(earlier, value)
+		}
+		all[key] = value
+	}
+	return all
+}
+
+// addFinding keeps a finding that repeats another as a part of that one, so that its case is not lost.
+func (m *Result) addFinding(f Finding) {
+	for i := range m.Findings {
+		known := &m.Findings[i]
+		if slices.ContainsFunc(append([]Finding{*known}, known.Also...), func(part Finding) bool {
+			return part.repeats(f) || slices.ContainsFunc(f.Also, part.repeats)
+		}) {
+			known.Others += f.Others + 1
+			parts := f.Also
+			f.Also = nil
+			known.Also = slices.Concat(known.Also, []Finding{f}, parts)
+			return
+		}
+	}
+	m.Findings = append(m.Findings, f)
+}
+
+func (f Finding) repeats(other Finding) bool {
+	sameRule := f.Evidence != nil && other.Evidence != nil && slices.Equal(f.Rule, other.Rule)
+	return f.Kind == other.Kind && maps.Equal(f.Needs, other.Needs) && (sameRule || reflect.DeepEqual(f.Shape, other.Shape))
+}
