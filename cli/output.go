@@ -1,25 +1,45 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/opdiff/opdiff/internal/atomicfile"
+	"github.com/opdiff/opdiff/internal/htmlreport"
+	"github.com/opdiff/opdiff/internal/junit"
 	"github.com/opdiff/opdiff/internal/record"
 )
 
 // outputs are the files that a result is written to.
-type outputs struct{ jsonFile string }
+type outputs struct{ jsonFile, junitFile, htmlFile string }
 
 func (o *outputs) register(set *pflag.FlagSet) {
 	set.StringVar(&o.jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
+	o.registerReports(set)
 }
 
-// publish writes a result as text, and to each file that was asked for.
+func (o *outputs) registerReports(set *pflag.FlagSet) {
+	set.StringVar(&o.junitFile, "junit", "", "write JUnit XML to `FILE`")
+	set.StringVar(&o.htmlFile, "html", "", "write a self-contained HTML report to `FILE`")
+}
+
+// publish writes a result as text, and to each file that was asked for. One that cannot be written does not stop the others.
 func (in *invocation) publish(o *outputs, text string, result *record.Result) error {
-	return in.print(o.jsonFile, text, func() ([]byte, error) { return record.Encode(result) })
+	_, err := io.WriteString(in.textOutput(o.jsonFile, o.junitFile, o.htmlFile), text)
+	if err != nil {
+		err = fmt.Errorf("cannot print the result: %w", err)
+	}
+	return cmp.Or(err, in.write(o.jsonFile, func() ([]byte, error) { return record.Encode(result) }), in.writeReports(o, result))
+}
+
+func (in *invocation) writeReports(o *outputs, results ...*record.Result) error {
+	return cmp.Or(
+		in.write(o.junitFile, func() ([]byte, error) { return junit.Render(results...) }),
+		in.write(o.htmlFile, func() ([]byte, error) { return htmlreport.Render(results...) }))
 }
 
 // print writes a result as text, and as JSON if jsonFile is set.
@@ -27,19 +47,24 @@ func (in *invocation) print(jsonFile, text string, encode func() ([]byte, error)
 	if _, err := io.WriteString(in.textOutput(jsonFile), text); err != nil {
 		return fmt.Errorf("cannot print the result: %w", err)
 	}
-	if jsonFile == "" {
+	return in.write(jsonFile, encode)
+}
+
+// write does nothing without a path.
+func (in *invocation) write(path string, encode func() ([]byte, error)) error {
+	if path == "" {
 		return nil
 	}
 	data, err := encode()
 	if err != nil {
 		return err
 	}
-	return in.writeFile(jsonFile, data)
+	return in.writeFile(path, data)
 }
 
-// textOutput is standard output, unless the JSON goes there.
-func (in *invocation) textOutput(jsonFile string) io.Writer {
-	if jsonFile == "-" {
+// textOutput is standard output, unless one of the files goes there.
+func (in *invocation) textOutput(files ...string) io.Writer {
+	if slices.Contains(files, "-") {
 		return in.Stderr
 	}
 	return in.Stdout

@@ -32,41 +32,45 @@ const fewestForAPattern = 4
 // Suspect returns the first mistake that explains every exhibit, or the zero Hint.
 // The last exhibit should be the roomiest.
 func Suspect(operator *op.Operator, arithmetic oracle.Arithmetic, exhibits ...Exhibit) Hint {
-	passes := func(call op.Call, reply op.Reply, arithmetic oracle.Arithmetic) bool {
-		want, err := operator.Oracle(call, arithmetic)
-		if err != nil {
-			return false
-		}
-		if want.Unjudgeable != "" {
-			// The mistake itself may make the call unstable, so that no bound holds.
-			const close = 0.01
-			return !slices.ContainsFunc(Judge(want, reply, Limits{}).Metrics, func(m Metrics) bool { return !(m.NRMSE < close) })
-		}
-		// What zeros would pass, anything small would.
-		verdict := Judge(want, reply, Limits{})
-		return verdict.Violation == nil && slices.ContainsFunc(want.Outputs, func(o oracle.Output) bool { return !zerosWouldPass(o) })
-	}
-	all := func(explains func(Exhibit) bool) bool {
-		return !slices.ContainsFunc(exhibits, func(e Exhibit) bool { return !explains(e) })
-	}
-	for _, mistake := range operator.Mistakes {
-		if all(func(e Exhibit) bool {
-			call, reply, ok := mistake.Undo(e.Call, e.Reply)
-			return ok && passes(call, reply, arithmetic)
-		}) {
-			return Hint{mistake.Name, mistake.Meaning}
-		}
-	}
 	roomiest := exhibits[len(exhibits)-1]
-	if hint := cmp.Or(roomiest.unwritten(), roomiest.constantFactor(exhibits)); hint.Name != "" || !roomiest.widespread() {
+	if hint := cmp.Or(Mistake(operator, arithmetic, exhibits...), roomiest.unwritten(), roomiest.constantFactor(exhibits)); hint.Name != "" || !roomiest.widespread() {
 		return hint
 	}
 	for _, coarser := range []oracle.Arithmetic{{Precision: oracle.F16}, {Precision: oracle.BF16}} {
-		if all(func(e Exhibit) bool { return passes(e.Call, e.Reply, coarser) }) {
+		if !slices.ContainsFunc(exhibits, func(e Exhibit) bool { return !answers(operator, e.Call, e.Reply, coarser) }) {
 			return Hint{"coarser-arithmetic", fmt.Sprintf("the error is as large as rounding to %s would make it", coarser.Precision)}
 		}
 	}
 	return Hint{}
+}
+
+// Mistake is Suspect for the operator's own mistakes alone.
+func Mistake(operator *op.Operator, arithmetic oracle.Arithmetic, exhibits ...Exhibit) Hint {
+	for _, mistake := range operator.Mistakes {
+		if !slices.ContainsFunc(exhibits, func(e Exhibit) bool {
+			call, reply, ok := mistake.Undo(e.Call, e.Reply)
+			return !ok || !answers(operator, call, reply, arithmetic)
+		}) {
+			return Hint{mistake.Name, mistake.Meaning}
+		}
+	}
+	return Hint{}
+}
+
+// answers reports whether a reply is right for a call.
+func answers(operator *op.Operator, call op.Call, reply op.Reply, arithmetic oracle.Arithmetic) bool {
+	want, err := operator.Oracle(call, arithmetic)
+	if err != nil {
+		return false
+	}
+	if want.Unjudgeable != "" {
+		// The mistake itself may make the call unstable, so that no bound holds.
+		const close = 0.01
+		return !slices.ContainsFunc(Judge(want, reply, Limits{}).Metrics, func(m Metrics) bool { return !(m.NRMSE < close) })
+	}
+	// What zeros would pass, anything small would.
+	verdict := Judge(want, reply, Limits{})
+	return verdict.Violation == nil && slices.ContainsFunc(want.Outputs, func(o oracle.Output) bool { return !zerosWouldPass(o) })
 }
 
 // LeavesZeros reports whether every wrong element of some output is zero.
@@ -136,8 +140,9 @@ func (e Exhibit) constantFactor(exhibits []Exhibit) (hint Hint) {
 func (e Exhibit) widespread() bool {
 	return slices.ContainsFunc(e.Want.Outputs, func(output oracle.Output) bool {
 		got := e.Reply.Tensors[output.Name]
-		m := measure(&output, got)
+		const noticeable = 1.0 / 32 // of an element's limit
+		m, off := measure(&output, got), slices.DeleteFunc(heats(&output, got), func(heat float64) bool { return heat < noticeable })
 		return violation(&output, got, m, m.readings(Limits{})) != nil && len(output.Values) >= fewestForAPattern &&
-			(m.badRows == 0 || 10*m.badRows >= 9*len(output.Rows))
+			(m.badRows == 0 || 10*m.badRows >= 9*len(output.Rows)) && 10*len(off) >= 6*len(output.Values)
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -43,27 +42,6 @@ type Explorer struct {
 	Noisy bool
 }
 
-// An Explanation is a rule and the evidence for it.
-type Explanation struct {
-	Rule *Rule
-	// Borders are changes to the minimal case, such as "len=64", that make it pass.
-	Borders []string
-	// Irrelevant are the axes that were varied, and are in no condition.
-	Irrelevant []string
-	// Trials are fresh cases on which the finished rule was tested.
-	Trials []Trial
-	// Failing are all the shapes that failed.
-	Failing []Shape
-	// Fickle says that a shape passed with some values, and failed with others.
-	Fickle bool
-}
-
-// A Trial is a shape inside a rule or just outside it, and what it did.
-type Trial struct {
-	Shape
-	Inside, Fails bool
-}
-
 type exploring struct {
 	Explorer
 	anchor  Case
@@ -93,7 +71,9 @@ func (e Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 		x.record(t.Shape, map[bool]Answer{true: Fails, false: Passes}[t.Fails])
 	}
 	x.relearn()
-	for _, m := range x.moves {
+	// Probes may run out, so the axes that are known to matter come first.
+	matters := func(m move) bool { return x.rule.dependsOn(m.axis) }
+	for _, m := range slices.Concat(slices.DeleteFunc(slices.Clone(x.moves), func(m move) bool { return !matters(m) }), slices.DeleteFunc(slices.Clone(x.moves), matters)) {
 		x.sweep(m)
 		x.relearn()
 	}
@@ -174,7 +154,10 @@ func (x *exploring) probe(c Case) (answer Answer) {
 // sweep takes one size of the anchor over the usual edges, and closes in on the first changes.
 func (x *exploring) sweep(m move) {
 	from := m.size(x.anchor.Shape)
-	sizes := []int{from - 1, from + 1, from + 2, from + 7, from + 64, 2 * from, 1, 4, 16, 24, 64, 81, 128, 129, 200, 256, 513}
+	sizes := []int{from - 1, from + 1, from + 2, from + 7, from + 64, 2 * from, 1, 4, 16, 24, 48, 64, 81, 96, 128, 129, 200, 256, 513}
+	for _, tile := range tilesAt(from) {
+		sizes = append(sizes, 2*tile, from+tile, from+2*tile, from+tile/2)
+	}
 	if m.axis == Seqs {
 		sizes = []int{from - 1, from + 1, from + 2, 8, 33, 130}
 	}
@@ -266,43 +249,4 @@ func (x *exploring) test() (trials []Trial) {
 		}
 	}
 	return trials
-}
-
-func (x *exploring) explanation(trials []Trial) Explanation {
-	e := Explanation{Rule: x.rule, Trials: trials, Fickle: x.flips > 0}
-	varied := map[string]bool{}
-	for _, s := range x.samples {
-		if !s.fails {
-			continue
-		}
-		e.Failing = append(e.Failing, s.Shape)
-		for _, m := range x.moves {
-			varied[m.axis] = varied[m.axis] || x.rule.Holds(s.Shape) && m.size(s.Shape) != m.size(x.anchor.Shape)
-		}
-	}
-	for _, m := range x.moves[:len(x.moves)-len(x.Region.Space.Ties)] {
-		if varied[m.axis] && !x.rule.dependsOn(m.axis) && !slices.Contains(e.Irrelevant, m.axis) {
-			e.Irrelevant = append(e.Irrelevant, m.axis)
-		}
-		e.Borders = append(e.Borders, x.borders(m)...)
-	}
-	return e
-}
-
-// borders returns the nearest passing value on each side of the anchor, along one move.
-func (x *exploring) borders(m move) (borders []string) {
-	from, nearest := m.size(x.anchor.Shape), map[bool]int{}
-	for _, s := range x.samples {
-		n := m.size(s.Shape)
-		if moved := m.apply(x.anchor.Shape, n); s.fails || x.rule.Holds(s.Shape) || !slices.Equal(moved.Lens, s.Lens) || !maps.Equal(moved.Axes, s.Axes) {
-			continue
-		}
-		if known, ok := nearest[n > from]; !ok || (n < known) == (n > from) {
-			nearest[n > from] = n
-		}
-	}
-	for _, n := range slices.Sorted(maps.Values(nearest)) {
-		borders = append(borders, fmt.Sprintf("%s=%d", m.axis, n))
-	}
-	return borders
 }

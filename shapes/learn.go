@@ -18,9 +18,8 @@ const (
 	// A condition that costs more than this is then not tried, as it would only fit the noise.
 	dearestInNoise = 1.5
 
-	beamWidth     = 12
-	mostAtoms     = 7
-	largestCommon = 128 // the largest tile whose remainders are tried
+	beamWidth = 12
+	mostAtoms = 7
 )
 
 // A sample is a shape that was run.
@@ -49,8 +48,10 @@ func (a atom) price(names []string) float64 {
 		price += 0.15
 	case a.modulus > 0 && a.op == "==":
 		price += 0.3
-	case a.modulus > 0, a.op == "!=" && a.other == none:
-		price += 0.9
+	case a.op == "!=" && a.other == none:
+		price += 2.3 // one passing sample does not earn an exception
+	case a.modulus > 0:
+		price += 1.5
 	}
 	if a.modulus > 0 && a.modulus&(a.modulus-1) != 0 {
 		price += 0.4
@@ -58,14 +59,21 @@ func (a atom) price(names []string) float64 {
 	return price
 }
 
-func (sp *Space) quantities() (quantities []quantity) {
+// tilesAt returns the tile sizes whose edge a failure at size n may be on.
+func tilesAt(n int) []int {
+	const smallest = 5
+	return slices.DeleteFunc([]int{n - 1, n, n + 1}, func(tile int) bool { return tile < smallest })
+}
+
+func (sp *Space) quantities(anchor point) (quantities []quantity) {
 	names := sp.AxisNames()
 	packing := func(axis int) bool { return sp.Packed && axis < 3 }
 	derived := func(axis int) bool {
 		return slices.ContainsFunc(sp.Ratios, func(r Ratio) bool { return r.Name == names[axis] })
 	}
 	for axis := range names {
-		for _, modulus := range []int{0, 2, 3, 4, 8, 16, 32, 64, largestCommon} {
+		moduli := append([]int{0, 2, 3, 4, 8, 16, 24, 32, 48, 64, 80, 96, 128, 256}, tilesAt(anchor[axis])...)
+		for _, modulus := range slices.Compact(slices.Sorted(slices.Values(moduli))) {
 			quantities = append(quantities, quantity{axis, none, modulus})
 		}
 		for times := axis + 1; times < len(names); times++ {
@@ -87,7 +95,7 @@ func (sp *Space) atomsAt(anchor point, failing, passing []point) (atoms []atom) 
 		}
 		return slices.Compact(slices.Sorted(slices.Values(seen)))
 	}
-	for _, q := range sp.quantities() {
+	for _, q := range sp.quantities(anchor) {
 		if q.times != none && q.modulus > 0 {
 			atoms = append(atoms, atom{q, "==", 0, none}, atom{q, "!=", 0, none})
 			continue
@@ -168,8 +176,11 @@ type candidate struct {
 // learn returns the cheapest rule that holds for anchor. A passing batch clears all
 // of its sequences, and a failing one is put down to its longest or to its shortest.
 func (sp *Space) learn(anchor Shape, samples []sample, noisy bool) *Rule {
+	// Where a sequence stands in its batch may matter too, and to a rule that is noise.
+	ragged := len(sp.points(anchor)) > 1
+	noisy = noisy || ragged
 	rule, cost := sp.learnBy(longest, anchor, samples, noisy)
-	if len(sp.points(anchor)) > 1 {
+	if ragged {
 		if other, otherCost := sp.learnBy(shortest, anchor, samples, noisy); otherCost < cost {
 			return other
 		}
@@ -192,7 +203,7 @@ func (sp *Space) learnBy(culprit func([]point) point, anchor Shape, samples []sa
 	var singles []candidate
 	for _, a := range sp.atomsAt(culprit(sp.points(anchor)), failing, passing) {
 		price := a.price(sp.AxisNames())
-		if noisy && price > dearestInNoise && (a.times == none || a.modulus > 0) {
+		if noisy && price > dearestInNoise && (a.times == none || a.modulus > 0) && a.other == none {
 			continue
 		} else if noisy {
 			price *= noisyMarkup

@@ -47,6 +47,12 @@ func (sp *Space) levers(s Shape) []lever {
 		add(common, func(l *Shape, n int) { l.Axes[pair[0]], l.Axes[pair[1]] = a/common*n, b/common*n })
 	}
 	if len(s.Lens) > 1 {
+		least := slices.Min(s.Lens)
+		add(least, func(l *Shape, n int) {
+			for i := range l.Lens {
+				l.Lens[i] -= least - n
+			}
+		})
 		for i, length := range s.Lens {
 			add(length, func(l *Shape, n int) { l.Lens[i] = n })
 		}
@@ -118,5 +124,5 @@ func rungs(size int) []int {
 
 // strides returns the steps under size that keep it in the same place in a tile.
 func strides(size int) []int {
-	return slices.DeleteFunc([]int{2, 4, 8, 16, 32, 64, 128}, func(stride int) bool { return stride >= size })
+	return slices.DeleteFunc([]int{2, 4, 8, 16, 32, 48, 64, 80, 128, 256}, func(stride int) bool { return stride >= size })
 }

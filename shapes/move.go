@@ -25,7 +25,13 @@ func (sp *Space) moves() (moves []move) {
 					s.Lens[i] = n
 				}
 			}
-		}}, move{Seqs, sizeOf(Seqs), func(s *Shape, n int) { s.Lens = slices.Repeat(s.Lens, n/len(s.Lens)+1)[:n] }})
+		}}, move{Seqs, sizeOf(Seqs), func(s *Shape, n int) {
+			// The first and the last keep their places, as a bug may lie in either.
+			last := s.Lens[len(s.Lens)-1]
+			if s.Lens = slices.Repeat(s.Lens, n/len(s.Lens)+1)[:n]; n > 1 {
+				s.Lens[n-1] = last
+			}
+		}})
 	}
 	for _, axis := range sp.Axes {
 		moves = append(moves, move{axis.Name, sizeOf(axis.Name), func(s *Shape, n int) { sp.setAxis(s, axis.Name, n) }})
@@ -36,12 +42,12 @@ func (sp *Space) moves() (moves []move) {
 	return moves
 }
 
-// shortestMove is the move that a ragged batch has beside the others.
+// shortestMove is the move that a ragged batch has beside the others. It keeps the batch ragged.
 var shortestMove = move{Len, func(s Shape) int { return slices.Min(s.Lens) }, func(s *Shape, n int) {
 	least := slices.Min(s.Lens)
 	for i, length := range s.Lens {
-		if length == least {
-			s.Lens[i] = n
+		if length == least || length <= n {
+			s.Lens[i] += n - least
 		}
 	}
 }}
@@ -102,6 +108,20 @@ func (r *Region) Widen(shapes []Shape, n int, budget float64) []Shape {
 		}
 	}
 	return shapes
+}
+
+// Following returns s with each size that it shares with from changed to that of to.
+func (s Shape) Following(from, to Shape) Shape {
+	moved := s.clone()
+	for axis, size := range s.Axes {
+		if size == from.Axes[axis] {
+			moved.Axes[axis] = to.Axes[axis]
+		}
+	}
+	if slices.Equal(s.Lens, from.Lens) {
+		moved.Lens = to.Lens
+	}
+	return moved
 }
 
 // Meet returns s after both of the steps down that lead from it to a and to b.

@@ -169,6 +169,9 @@ func (x *exploring) mutate(s Shape) Shape {
 	for range 1 + x.random.IntN(3) {
 		m := x.moves[x.random.IntN(len(x.moves))]
 		n, tile := m.size(s), 4<<x.random.IntN(5)
+		if own := tilesAt(m.size(x.anchor.Shape)); len(own) > 0 && x.random.IntN(3) == 0 {
+			tile = own[x.random.IntN(len(own))]
+		}
 		switch x.random.IntN(6) {
 		case 0:
 			n += x.random.IntN(7) - 3

@@ -168,3 +168,10 @@ func (sp *Space) ParseRule(text string) (*Rule, error) {
 	}
 	return rule, err
 }
+
+func (r *Rule) price() (price float64) {
+	for _, a := range r.atoms {
+		price += a.price(r.space.AxisNames())
+	}
+	return price
+}

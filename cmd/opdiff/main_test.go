@@ -12,7 +12,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"opdiff": main})
+	testscript.Main(m, map[string]func(){"opdiff": main, "kernel": serveKernel})
 }
 
 func TestScripts(t *testing.T) {

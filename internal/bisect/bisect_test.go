@@ -16,6 +16,7 @@ import (
 	"github.com/opdiff/opdiff/operators"
 	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/tensor"
+	"github.com/opdiff/opdiff/variants"
 )
 
 type unstartable struct{}
@@ -75,7 +76,7 @@ func TestAnswers(t *testing.T) {
 		"gwwwcugbb": "7",
 		"ggbwwwwcb": "2",
 		"ggwcubb":   "2 3 4 5 skipped builds hide the answer",
-		"ggg":       "2 should be the bad end, but the case passes 300 runs",
+		"ggg":       "2 should be the bad end, but the case passes 100 runs",
 		"bbb":       "2 should be the good end, but the case fails 1 of 1 runs: out has wrong values",
 		"ggc":       "2 should be the bad end, but the case fails as crash, and not as wrong",
 		"ugb":       "0 should be the good end, but it cannot be run: it does not link",
@@ -88,13 +89,13 @@ func TestAnswers(t *testing.T) {
 
 func TestAFlakyFailureIsRepeatedEnough(t *testing.T) {
 	right := 0
-	for seed := range uint64(200) {
+	for seed := range uint64(50) {
 		if answer(t, config("gggggfffffffffff", seed)) == "5" {
 			right++
 		}
 	}
-	if right < 196 {
-		t.Errorf("right in %d of 200", right)
+	if right < 50 {
+		t.Errorf("right in %d of 50", right)
 	}
 }
 
@@ -114,5 +115,24 @@ func TestWithoutACaseItLooksForOneThatTheGoodEndPasses(t *testing.T) {
 		if got := answer(t, c); got != want {
 			t.Errorf("%s: got %q, want %q", letters, got, want)
 		}
+	}
+}
+
+func TestAWiderCaseGetsPastABugAtTheSmallestSizes(t *testing.T) {
+	sound, _ := variants.Find("recurrent-f32")
+	c := Config{Campaign: campaign.Config{Operators: operators.All()}}
+	for i := range 8 {
+		kernel, caps, _ := sound.Target.Open(t.Context())
+		c.Builds = append(c.Builds, Build{Name: fmt.Sprint(i), Target: op.InProcess(caps, op.KernelFunc(func(ctx context.Context, call op.Call) (op.Reply, error) {
+			reply, err := kernel.Run(ctx, call)
+			sizes := call.Tensors["value"].Shape
+			if followed, other := i >= 4 && sizes[0] > 2, i > 0 && i < 7 && sizes[2]%8 != 0; followed || other {
+				tensor.Write(reply.Tensors["out"], 0, []float64{1e6})
+			}
+			return reply, err
+		}))})
+	}
+	if c.Campaign.Where = "len<=20,dk<=16,dv<=16,hv<=2"; answer(t, c) != "4" {
+		t.Errorf("got %s", answer(t, c))
 	}
 }

@@ -14,10 +14,10 @@ import (
 
 const (
 	// The bad end is run until it has failed this often, to learn the failure's rate. Each hang costs a timeout.
-	failuresToSee, hangsToSee = 12, 3
-	mostRuns, mostPasses      = 300, 3000
+	failuresToSee, hangsToSee = 8, 3
+	mostRuns, mostPasses      = 100, 3000
 	// The chance that a neighbour passes by luck, on the bad end and on a later build.
-	neighbourRisk, maskRisk = 0.001, 0.05
+	neighbourRisk, maskRisk = 0.005, 0.1
 	// Another bug may be flaky, so it masks a build only once it has struck this often.
 	strikes = 5
 )
@@ -66,7 +66,7 @@ func (t *trail) ending(c shapes.Case) corpus.Saved {
 func (t *trail) study(ctx context.Context, runner *campaign.Runner, nearby []shapes.Case) (Step, error) {
 	var other, last *campaign.Finding
 	runs, patience := 0, max(mostRuns, failuresToSee*t.saved.Runs/max(t.saved.Failed, 1))
-	for ; runs < patience && t.failed < failuresToSee && runs-t.failed-t.passed < failuresToSee*strikes; runs++ {
+	for ; runs < patience*min(t.failed+1, 3) && t.failed < failuresToSee && runs-t.failed-t.passed < failuresToSee*strikes; runs++ {
 		if t.saved.Kind == op.Hang && t.failed == hangsToSee {
 			break
 		}

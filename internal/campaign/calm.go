@@ -53,7 +53,7 @@ func (r *run) calm(ctx context.Context) error {
 	if r.Reset != nil {
 		return errors.New("the device stays dirty: even after the reset command, other cases keep failing")
 	}
-	return errors.New("the device stays dirty: other cases keep failing; give a command that resets it")
+	return errors.New("the device stays dirty: other cases keep failing; give a command that resets it with --reset")
 }
 
 // runCanary runs the cheapest case that has passed. Until one has, it tries new ones, and at first as small as they come.

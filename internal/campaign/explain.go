@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,14 +25,12 @@ const hangsToExplore, hangsToTest = 6, 2
 func (r *run) explain(ctx context.Context, f, original *Finding) (err error) {
 	f.activity, f.budget = "explaining", r.newBudget(cmp.Or(r.ExplainTime, DefaultExplainTime), math.MaxInt32)
 	e := &explainer{run: r, ctx: ctx, f: f}
-	started, roomy := r.calls, f.Case()
-	if f.Kind != op.Hang {
-		roomy.Shape = r.region.Grow(roomy.Shape, max(r.operator.Modest, 16*r.operator.Space.Cost(roomy.Shape)), func(s shapes.Shape) bool {
-			wider := roomy
-			wider.Shape = s
-			return e.ask(wider) == shapes.Fails
-		})
+	started := r.calls
+	if f.scene.before != nil {
+		f.scene.tiedTo = new(f.Case().Shape)
+		defer func() { f.scene.tiedTo = nil }()
 	}
+	roomy := e.makeRoom()
 	e.diagnose(roomy)
 	region := &Region{Needs: e.needs(roomy)}
 
@@ -64,11 +64,18 @@ func (r *run) explain(ctx context.Context, f, original *Finding) (err error) {
 			return time.Since(f.budget.started) > f.budget.time*2/3 || f.Kind == op.Hang && e.failures >= hangsToExplore && e.slow
 		},
 	}.Explore(f.Case(), neighbours)
-	if original == nil && f.Kind != op.Hang && e.err == nil {
+	if original == nil && f.Kind != op.Hang && !f.scene.stateful() && e.err == nil && len(region.Rule.Conditions()) > 0 {
 		region.Boundary = r.region.MapBoundary(f.Case().Shape, region.Rule, func(s shapes.Shape) shapes.Answer {
 			c := f.Case()
 			c.Shape = s
-			return e.ask(c)
+			answer := e.ask(c)
+			for _, other := range r.revealing(c) {
+				// At so small a shape, one set of values may not show the error.
+				if answer == shapes.Passes && region.holds(other) && e.ask(other) == shapes.Fails {
+					answer = shapes.Fails
+				}
+			}
+			return answer
 		})
 	}
 	region.Calls, f.Region = r.calls-started, region
@@ -104,15 +111,31 @@ func (e *explainer) ask(c shapes.Case) (answer shapes.Answer) {
 	return answer
 }
 
-// needs returns the settings, and the types, that the failure does not survive losing at either size.
+// needs returns the settings, and the types, that the failure does not survive losing.
 func (e *explainer) needs(roomy shapes.Case) map[string]string {
 	needs, c := map[string]string{}, e.f.Case()
 	survives := func(change func(shapes.Case) shapes.Case) bool {
-		return e.ask(change(roomy)) == shapes.Fails || e.ask(change(c)) == shapes.Fails
+		const tries = 3
+		for try, changed := 0, change(c); try < tries; try++ {
+			if e.ask(changed) == shapes.Fails {
+				return true
+			}
+			changed.Seed = shapes.Mix(changed.Seed) % 1e9
+		}
+		return false
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Settings())) {
-		if !survives(func(c shapes.Case) shapes.Case { return c.Without(name) }) {
-			needs[name] = c.Settings()[name]
+		// A regime may only serve to show the error at so small a shape.
+		if survives(func(c shapes.Case) shapes.Case { return c.Without(name) }) || c.Options[name] == "" && e.ask(roomy.Without(name)) == shapes.Fails {
+			continue
+		}
+		needs[name] = c.Settings()[name]
+		if number, err := strconv.ParseFloat(c.Options[name], 64); err == nil && survives(func(c shapes.Case) shapes.Case {
+			c.Options = maps.Clone(c.Options)
+			c.Options[name] = fmt.Sprintf("%.3g", number*0.3)
+			return c
+		}) {
+			needs[name] = anyValue
 		}
 	}
 	var failing []string
@@ -133,33 +156,4 @@ func (e *explainer) needs(roomy shapes.Case) map[string]string {
 	return needs
 }
 
-const dtypeKey = "dtype"
-
-func (e *explainer) diagnose(roomy shapes.Case) {
-	if !e.f.Kind.OfValues() || e.f.Kind == op.Unstable {
-		return
-	}
-	var seen []outcome
-	for _, c := range slices.Concat([]shapes.Case{e.f.Case()}, e.revealing(roomy), []shapes.Case{roomy}) {
-		if e.ask(c) == shapes.Fails {
-			seen = append(seen, e.last)
-		}
-	}
-	e.f.Diagnosis = e.run.diagnose(seen...)
-}
-
-// diagnose looks at failures of values, of which the last is the roomiest.
-func (r *run) diagnose(seen ...outcome) Diagnosis {
-	if len(seen) == 0 || r.Peer != nil {
-		return Diagnosis{}
-	}
-	var exhibits []properties.Exhibit
-	for _, o := range seen {
-		exhibits = append(exhibits, o.exhibit())
-	}
-	roomiest := seen[len(seen)-1]
-	return Diagnosis{
-		Hint:  properties.Suspect(r.operator, r.caps.Arithmetic(), exhibits...),
-		Shape: roomiest.Shape, Spreads: properties.Spreads(r.operator, roomiest.Shape, roomiest.exhibit()),
-	}
-}
+const dtypeKey, anyValue = "dtype", "any"

@@ -72,6 +72,11 @@ func TestSeveralBugsAreSeparateFindings(t *testing.T) {
 			writes(1e6, func(*deltarule.Inputs) bool { return true }),
 			writes(math.NaN(), func(in *deltarule.Inputs) bool { return in.Dk > 16 }),
 		}, []string{"nonfinite dk>=17", "wrong "}},
+		"a bug found later does not stay in an earlier rule": {[]bug{
+			writes(1e6, func(in *deltarule.Inputs) bool { return in.Hv > 2 }),
+			writes(1e6, func(in *deltarule.Inputs) bool { return len(in.SeqLens) > 1 }),
+			writes(1e6, func(in *deltarule.Inputs) bool { return in.Dk > 16 }),
+		}, []string{"wrong dk>=17", "wrong hv>=3", "wrong seqs>=2"}},
 		"one bug that starts as zeros is one finding": {[]bug{
 			writes(0, func(in *deltarule.Inputs) bool { return in.Dv%4 != 0 }),
 		}, []string{"zero dv%4!=0"}},

@@ -27,7 +27,7 @@ func (g *Region) holds(c shapes.Case) bool {
 	settings := c.Settings()
 	settings[dtypeKey] = string(c.DType)
 	for name, needed := range g.Needs {
-		if !slices.Contains(strings.Split(needed, "|"), settings[name]) {
+		if !slices.Contains(strings.Split(needed, "|"), settings[name]) && (needed != anyValue || settings[name] == "") {
 			return false
 		}
 	}
@@ -140,6 +140,18 @@ func (r *run) isSetAside(c shapes.Case) bool {
 	return slices.ContainsFunc(r.result.Findings, func(f *Finding) bool {
 		return f.wasted > patience && (f.covers(c) || f.Region == nil && c.Shape.Covers(f.Case().Shape))
 	})
+}
+
+// refit lets each rule shed the failures that belong to a finding made since.
+func (r *run) refit() {
+	for _, f := range slices.Backward(r.result.Findings) {
+		if c := f.Case(); f.Region != nil {
+			f.Region.Refit(func(s shapes.Shape) bool {
+				c.Shape = s
+				return r.obstacle(f, c) != nil
+			})
+		}
+	}
 }
 
 // scoreRules counts how each rule did on its fresh cases. One outside it that another finding covers does not count.

@@ -125,6 +125,11 @@ func (r *run) continuedBy(ctx context.Context, f *Finding) (*Finding, error) {
 	return nil, nil
 }
 
+// outranks reports whether f, a repeat of the other, says more plainly what the bug is.
+func (f *Finding) outranks(other *Finding) bool {
+	return f.Region != nil && other.Region != nil && f.reliable() && !f.isFaint() && len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData()
+}
+
 // absorb merges the findings that f, now that its region is known or has grown, shows to be one bug with it.
 func (r *run) absorb(f *Finding) {
 	for i := 0; i < len(r.result.Findings); i++ {
@@ -141,8 +146,11 @@ func (r *run) absorb(f *Finding) {
 }
 
 func (r *run) isPartOf(part, whole *Finding) bool {
-	if part.Region == nil || whole.Region == nil || !part.Kind.OfValues() || !whole.Kind.OfValues() {
+	if part.Region == nil || whole.Region == nil {
 		return false
+	}
+	if !part.Kind.OfValues() || !whole.Kind.OfValues() {
+		return whole.reliable() && whole.covers(part.Case()) && part.Shows(whole.Failure) && part.Message == whole.Message
 	}
 	if cost := r.operator.Space.Cost; part.fadesFrom(whole) {
 		// Of two that fade into each other, the one that shows at the smaller shape leads, unless it barely shows.

@@ -37,7 +37,10 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 	err := r.minimise(ctx, f, slices.Clone(r.session.history))
 	f.Calls, f.ShrinkCalls = append(slices.Clip(f.scene.before), f.Case()), r.calls-started
 	if err != nil {
-		f.Unfinished, _ = describeStop(err)
+		f.Unfinished = "the run stopped"
+	}
+	if errors.Is(err, errBudget) {
+		f.Unfinished = err.Error()
 	}
 	if ctx.Err() != nil {
 		f.Unfinished = "shrinking was interrupted"
@@ -62,11 +65,18 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 	if err == nil && !r.Brief && !f.once && (original == nil || f.reliable() && !f.isFaint()) {
 		err = r.explain(ctx, f, original)
 	}
-	if original != nil {
+	switch {
+	case original != nil && f.outranks(original):
+		r.result.Findings[slices.Index(r.result.Findings, original)] = f
+		f.Also, f.Others, original.Also = original.parts(), original.Others+1, nil
+		original = nil
+		r.save(f, calls)
+	case original != nil:
 		original.Others++
 		original.Also = append(original.Also, f)
 	}
 	r.absorb(cmp.Or(original, f))
+	r.refit()
 	if err == nil && f.lead != nil && !r.FailFast {
 		err = r.revisit(ctx, *f.lead)
 	}

@@ -67,7 +67,7 @@ func (r *Runner) Widen(cases []shapes.Case, tile int) []shapes.Case {
 		all = append(all, c.Shape)
 	}
 	cases = slices.Clone(cases)
-	for i, shape := range r.run.region.Widen(all, tile, r.run.operator.Modest) {
+	for i, shape := range r.run.region.Widen(all, tile, r.run.operator.Modest/4) {
 		cases[i].Shape = shape
 	}
 	return cases

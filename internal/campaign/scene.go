@@ -24,7 +24,9 @@ type scene struct {
 	before []shapes.Case // earlier calls on a fresh kernel
 	cold   bool          // a fresh kernel
 	used   bool          // a kernel that has had calls, though we cannot say which
-	rate   float64       // how often it strikes, if not always
+	// tiedTo, if set, is a shape of the case. The sizes that an earlier call shares with it move as the case's do.
+	tiedTo *shapes.Shape
+	rate   float64 // how often it strikes, if not always
 }
 
 func (s scene) stateful() bool { return s.cold || s.used || s.before != nil }
@@ -47,7 +49,15 @@ func cautiousRate(failed, runs int) float64 {
 
 // play runs c once in a scene. An earlier call that fails leaves c unjudged.
 func (r *run) play(ctx context.Context, s scene, c shapes.Case) (outcome, error) {
-	o, ran, err := r.attemptCalls(ctx, append(slices.Clip(s.before), c), s.cold)
+	calls := append(slices.Clone(s.before), c)
+	for i, earlier := range s.before {
+		if s.tiedTo != nil {
+			if moved := earlier.Shape.Following(*s.tiedTo, c.Shape); r.region.Check(moved) == nil {
+				calls[i].Shape = moved
+			}
+		}
+	}
+	o, ran, err := r.attemptCalls(ctx, calls, s.cold)
 	if ran <= len(s.before) {
 		o = outcome{status: Unjudged}
 	}

@@ -3,30 +3,11 @@ package htmlreport
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/opdiff/opdiff/internal/record"
 	"github.com/opdiff/opdiff/shapes"
 )
-
-var operatorSigns = regexp.MustCompile(` *([<>=!]=|[<>%*]) *`)
-
-// ruleInWords is empty if no rule is known.
-func ruleInWords(f record.Finding) string {
-	if f.Evidence == nil && len(f.Rule) == 0 {
-		return ""
-	}
-	text := "fails at every shape"
-	if len(f.Rule) > 0 {
-		text = "fails when " + operatorSigns.ReplaceAllString(listOf(f.Rule, "and"), " $1 ")
-	}
-	if len(f.Needs) > 0 {
-		text += ", with " + listOf(assignments(f.Needs), "and")
-	}
-	return text
-}
 
 // describeCall stands in for a title, which a finding's earlier calls are saved without.
 func describeCall(c shapes.Case) string {

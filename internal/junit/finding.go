@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/opdiff/opdiff/internal/record"
+	"github.com/opdiff/opdiff/internal/report"
 )
 
 // findingAndSavedTests reports a finding that is a saved case under that case's name:
@@ -46,23 +46,7 @@ func savedTest(s record.Saved) test {
 
 // findingName prefers the rule to the case, as it depends less on the seed.
 func findingName(f record.Finding) string {
-	return joinNonEmpty(": ", "finding "+string(f.Kind), cmp.Or(ruleInWords(f), f.Title))
-}
-
-// ruleInWords is empty if no rule is known.
-func ruleInWords(f record.Finding) string {
-	if f.Evidence == nil && len(f.Rule) == 0 {
-		return ""
-	}
-	text := "fails at every shape"
-	if len(f.Rule) > 0 {
-		text = "fails when " + strings.Join(f.Rule, " and ")
-	}
-	var needs []string
-	for _, name := range slices.Sorted(maps.Keys(f.Needs)) {
-		needs = append(needs, name+"="+f.Needs[name])
-	}
-	return joinNonEmpty(", with ", text, strings.Join(needs, " and "))
+	return joinNonEmpty(": ", "finding "+string(f.Kind), cmp.Or(report.RuleInWords(f), f.Title))
 }
 
 func describeFinding(f record.Finding) string {
@@ -72,13 +56,13 @@ func describeFinding(f record.Finding) string {
 	}
 	text.add("case", f.Title)
 	text.add("breaks", f.Case.Relation)
-	text.add("rule", ruleInWords(f))
+	text.add("rule", report.RuleInWords(f))
 	if e := f.Evidence; e != nil && e.Inside[1] > 0 {
 		text.add("evidence", fmt.Sprintf("%d of %d fresh cases in it failed, and %d of %d just outside it did not",
 			e.Inside[0], e.Inside[1], e.Outside[0], e.Outside[1]))
 	}
 	for _, part := range f.Also {
-		text.add("also", joinNonEmpty("; ", fmt.Sprintf("%s at %s", part.Kind, part.Title), ruleInWords(part)))
+		text.add("also", joinNonEmpty("; ", fmt.Sprintf("%s at %s", part.Kind, part.Title), report.RuleInWords(part)))
 	}
 	if e := f.Error; e != nil {
 		text.add("at", fmt.Sprintf("%s%v: got %.8g, want %.8g", e.Output, e.Index, e.Got, e.Want))

@@ -18,7 +18,7 @@ var finding = record.Finding{
 }
 
 func TestOutcomes(t *testing.T) {
-	const completes, found = "campaign completes", "finding wrong: fails when len>=65"
+	const completes, found = "campaign completes", "finding wrong: fails when len >= 65"
 	findings := []record.Finding{finding}
 	for name, test := range map[string]struct {
 		result record.Result
@@ -30,7 +30,7 @@ func TestOutcomes(t *testing.T) {
 		"two findings of one name": {
 			record.Result{Verdict: record.Fail, Findings: []record.Finding{finding, finding}},
 			[]string{completes, found + " <failure>", found + " #2 <failure>"},
-			"rule     fails when len>=65\nrepeats  fails 0 of 0\nfile     a.json\nreplay   opdiff replay a.json\nlog      | one\nlog      | two",
+			"rule     fails when len >= 65\nrepeats  fails 0 of 0\nfile     a.json\nreplay   opdiff replay a.json\nlog      | one\nlog      | two",
 		},
 		"interrupted after a finding": {
 			record.Result{Verdict: record.Fail, Interrupted: true, Findings: findings}, []string{completes + " <error>", found + " <failure>"}, "interrupted",

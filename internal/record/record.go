@@ -79,7 +79,7 @@ type Coverage struct {
 	Undeclared []string             `json:"undeclared_features,omitempty"`
 }
 
-// A Saved is what became of a saved case: passed, failed, skipped or unjudged.
+// A Saved is what became of a saved case: passed, failed, excused, skipped or unjudged.
 type Saved struct {
 	File   string `json:"file"`
 	Status string `json:"status"`

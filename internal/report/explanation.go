@@ -18,6 +18,11 @@ func (p *page) rule(f *campaign.Finding) {
 		return
 	}
 	lines := []string{describeRegion(g)}
+	if f.NeedsFreshKernel() {
+		lines[0] += ", on a freshly started kernel"
+	} else if len(f.Calls) > 1 {
+		lines[0] += ", after the calls above"
+	}
 	var beside []string
 	if len(g.Borders) > 0 {
 		beside = append(beside, "it passes at "+listOf(g.Borders, "or"))
@@ -113,7 +118,7 @@ func describeSpread(operator *op.Operator, s properties.Spread) string {
 			name += "s"
 		}
 		places = append(places, fmt.Sprintf("%s %s of %d", name, describeRuns(e.Wrong), e.Of))
-		if chunk, at := operator.Chunks[e.Name], s.First[i].Index; chunk > 0 {
+		if chunk, at := operator.Chunks[e.Name], s.First[i].Index; chunk > 0 && e.Of > chunk {
 			first = fmt.Sprintf("; the first is %s %d, number %d in chunk %d if chunks hold %d", e.Name, at, at%chunk, at/chunk, chunk)
 		}
 	}

@@ -39,7 +39,7 @@ func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(s
 	p.metrics("metrics", f.Metrics)
 	p.diagnosis(operator, f)
 	p.log(f.Log)
-	if f.NeedsFreshKernel() {
+	if f.NeedsFreshKernel() && f.Region == nil {
 		p.field("note", "it fails only on a freshly started kernel")
 	}
 	p.lines("note", "", f.Notes)

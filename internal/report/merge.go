@@ -7,14 +7,22 @@ import (
 	"github.com/opdiff/opdiff/internal/record"
 )
 
+// RuleInWords is empty if the finding has no rule.
+func RuleInWords(f record.Finding) string {
+	if f.Evidence == nil && len(f.Rule) == 0 {
+		return ""
+	}
+	return describeRule(f.Rule, f.Needs)
+}
+
 // MergeText renders the joined result of a campaign's shards.
 func MergeText(r *record.Result) string {
 	var p page
 	for _, f := range r.Findings {
 		p.heading("error[%s]: %s", f.Kind, f.Message)
 		p.field("case", "%s", f.Title)
-		if f.Evidence != nil {
-			p.field("rule", "%s", describeRule(f.Rule, f.Needs))
+		if rule := RuleInWords(f); rule != "" {
+			p.field("rule", "%s", rule)
 		}
 		if f.Hint != "" {
 			p.field("hint", "%s: %s", f.Hint, f.Meaning)

@@ -2,6 +2,7 @@
 package deltarule
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -155,6 +156,10 @@ func padding(c shapes.Case, in *rule.Inputs) []op.Step {
 	}
 	in.Dk, c.Shape.Axes = bucket, maps.Clone(c.Shape.Axes)
 	c.Shape.Axes["dk"] = bucket
+	// The scale stays, and so is no longer the default.
+	options := map[string]string{"scale": fmt.Sprint(in.Scale)}
+	maps.Copy(options, c.Options)
+	c.Options = options
 	return step(c, in)
 }
 

@@ -1,0 +1,98 @@
+package shapes
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// An Explanation is a rule and the evidence for it.
+type Explanation struct {
+	Rule *Rule
+	// Borders are changes to the minimal case, such as "len=64", that make it pass.
+	Borders []string
+	// Irrelevant are the axes that were varied, and are in no condition.
+	Irrelevant []string
+	// Trials are fresh cases on which the finished rule was tested.
+	Trials []Trial
+	// Failing are all the shapes that failed.
+	Failing []Shape
+	// Fickle says that a shape passed with some values, and failed with others.
+	Fickle bool
+
+	source *exploring
+}
+
+// Refit drops the failures that another bug accounts for, and takes the rule of the rest if that is simpler.
+func (e *Explanation) Refit(othersOwn func(Shape) bool) {
+	if e.source == nil {
+		return
+	}
+	x := *e.source
+	x.samples = slices.DeleteFunc(slices.Clone(x.samples), func(s sample) bool { return s.fails && othersOwn(s.Shape) })
+	if len(x.samples) == len(e.source.samples) {
+		return
+	}
+	if x.relearn(); x.rule.price() < e.Rule.price() {
+		trials := slices.Clone(e.Trials)
+		for i := range trials {
+			trials[i].Inside = x.rule.Holds(trials[i].Shape)
+		}
+		*e = x.explanation(trials)
+	}
+}
+
+// A Trial is a shape inside a rule or just outside it, and what it did.
+type Trial struct {
+	Shape
+	Inside, Fails bool
+}
+
+func (x *exploring) explanation(trials []Trial) Explanation {
+	e := Explanation{Rule: x.rule, Trials: trials, Fickle: x.flips > 0, source: x}
+	varied := map[string]bool{}
+	for _, s := range x.samples {
+		if !s.fails {
+			continue
+		}
+		e.Failing = append(e.Failing, s.Shape)
+		for _, m := range x.moves {
+			varied[m.axis] = varied[m.axis] || x.rule.Holds(s.Shape) && m.size(s.Shape) != m.size(x.anchor.Shape)
+		}
+	}
+	for _, m := range x.moves[:len(x.moves)-len(x.Region.Space.Ties)] {
+		if varied[m.axis] && !x.rule.dependsOn(m.axis) && !slices.Contains(e.Irrelevant, m.axis) {
+			e.Irrelevant = append(e.Irrelevant, m.axis)
+		}
+		e.Borders = append(e.Borders, x.borders(m)...)
+	}
+	return e
+}
+
+// borders returns the nearest passing value on each side of the anchor, along one move.
+func (x *exploring) borders(m move) (borders []string) {
+	from, nearest := m.size(x.anchor.Shape), map[bool]int{}
+	for _, s := range x.samples {
+		n := m.size(s.Shape)
+		if moved := m.apply(x.anchor.Shape, n); s.fails || x.rule.Holds(s.Shape) || !slices.Equal(moved.Lens, s.Lens) || !maps.Equal(moved.Axes, s.Axes) {
+			continue
+		}
+		if known, ok := nearest[n > from]; !ok || (n < known) == (n > from) {
+			nearest[n > from] = n
+		}
+	}
+	for _, n := range slices.Sorted(maps.Values(nearest)) {
+		moved, changes := m.apply(x.anchor.Shape, n), []string{fmt.Sprintf("%s=%d", m.axis, n)}
+		if m.axis == Len && len(x.Region.Space.points(x.anchor.Shape)) > 1 && len(moved.Lens) <= 4 {
+			changes[0] = lensKey + "=" + strings.ReplaceAll(fmt.Sprint(moved.Lens), " ", ", ")
+		}
+		for _, axis := range x.Region.Space.Axes {
+			if axis.Name != m.axis && moved.Axes[axis.Name] != x.anchor.Shape.Axes[axis.Name] {
+				changes = append(changes, fmt.Sprintf("%s=%d", axis.Name, moved.Axes[axis.Name]))
+			}
+		}
+		borders = append(borders, strings.Join(changes, " "))
+	}
+	return borders
+}
