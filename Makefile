@@ -4,7 +4,7 @@ PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
 CASES       ?= 10000
 
-.PHONY: build test lint lint-go lint-python test-real soak soak-faults soak-ascend bench clean
+.PHONY: build test lint lint-go lint-python test-real test-remote soak soak-faults soak-ascend soak-bisect bench clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
@@ -38,6 +38,10 @@ test-real: build $(ENVS)/transformers/.ready
 	$(ENVS)/transformers/bin/python -m unittest discover -s python -p test_adapter_torch.py
 	OPDIFF=$(CURDIR)/bin/opdiff $(ENVS)/transformers/bin/python -m unittest discover -v -s examples/transformers
 
+# Shards under GNU parallel, and a kernel behind an sshd that the test starts on loopback.
+test-remote: $(ENVS)/remote/.ready
+	PATH="$(ENVS)/remote/bin:$$PATH" go test ./cmd/opdiff -run Remote -v -count 1 -args -remote
+
 # The search for false alarms: CASES cases for every sound variant in plain Go.
 soak:
 	go test ./internal/campaign -run TestSoundVariantsPass -v -timeout 0 -args -cases $(CASES)
@@ -50,6 +54,10 @@ soak-faults:
 soak-ascend:
 	go test ./variants -run 'RepairedKernels|FoundAndShrunk|Bisection|FiveFaults' -v -timeout 0 -args -cases 10000 -sanitized 1000 -seeds 20 -whole
 
+# A flaky fault in 100 generated repositories, and 400 kills at random moments.
+soak-bisect:
+	go test ./cmd/opdiff -run 'SixtyFourCommits|AnyMoment' -v -timeout 0 -args -bisections 100
+
 bench:
 	go test ./variants/ascend -run '^$$' -bench . -count 5
 
@@ -59,6 +67,10 @@ $(ENVS)/dev/.ready:
 
 $(ENVS)/transformers/.ready:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 'pytorch=*=cpu*' 'transformers>=5.17' safetensors
+	touch $@
+
+$(ENVS)/remote/.ready:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge parallel openssh
 	touch $@
 
 clean:

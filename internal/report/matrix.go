@@ -14,7 +14,7 @@ func MatrixText(r *matrix.Result) string {
 	var p page
 	rows := [][]string{append([]string{"case"}, r.Builds...)}
 	for _, row := range r.Rows {
-		cells := []string{cmp.Or(row.Path, describeCase(row.Operator.Space, row.Calls[0]))}
+		cells := []string{cmp.Or(row.Path, clipped(describeCase(row.Operator.Space, row.Calls[0])))}
 		for _, cell := range row.Cells {
 			cells = append(cells, describeCell(cell))
 		}
@@ -36,6 +36,15 @@ func MatrixText(r *matrix.Result) string {
 		p.heading("interrupted")
 	}
 	return p.String()
+}
+
+// clipped keeps the table narrow. The JSON has each case whole.
+func clipped(title string) string {
+	const widest = 64
+	if len(title) > widest {
+		return title[:widest-3] + "..."
+	}
+	return title
 }
 
 // differences says whether a build is bit-identical to the first, or where it is furthest from it.
