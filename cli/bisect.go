@@ -63,8 +63,8 @@ func (f *bisectFlags) checkHistory() error {
 	switch inGit := f.git.spec != ""; {
 	case inGit && (f.builds.list != "" || f.builds.env != ""):
 		return errors.New("both --git, and --builds or --env; bisect one history at a time")
-	case !inGit && (f.git.build != "" || f.git.cache != ""):
-		return errors.New("--build and --cache go with --git; a list of builds that are already made is --builds")
+	case !inGit && (f.git.build+f.git.install+f.git.cache != ""):
+		return errors.New("--build, --install and --cache go with --git; a list of builds that are already made is --builds")
 	case !inGit && f.builds.list == "":
 		return fmt.Errorf("no history; give --git GOOD..BAD, or --builds with a list, or with GOOD..BAD from %s", strings.Join(ascend.History(), ", "))
 	}
@@ -77,7 +77,7 @@ func (in *invocation) bisect(command *cobra.Command, kernel []string, flags *bis
 			return err
 		}
 	}
-	config := bisect.Config{FindFix: flags.findFix}
+	config := bisect.Config{FindFix: flags.findFix, Exclusive: flags.git.install != ""}
 	if flags.caseFile != "" {
 		saved, err := loadOneCase(flags.caseFile)
 		if err != nil {
@@ -91,8 +91,8 @@ func (in *invocation) bisect(command *cobra.Command, kernel []string, flags *bis
 		config.Builds, badEnd, err = in.listedBuilds(kernel, flags)
 	} else if history, err = flags.git.history(command.Context(), kernel, &flags.runFlags); err == nil {
 		config.Builds = history.builds
-		if badEnd, err = flags.model.apply(externalTarget(process{command: kernel}, &flags.runFlags)); config.Case == nil {
-			hideFromGit(flags.config.Dir)
+		if badEnd, err = flags.model.apply(externalTarget(process{command: kernel}, &flags.runFlags)); config.Case == nil && !flags.set.Changed("out") {
+			flags.config.Dir = ignoredFolder(flags.config.Dir)
 		}
 	}
 	if err != nil {
@@ -107,6 +107,8 @@ func (in *invocation) bisect(command *cobra.Command, kernel []string, flags *bis
 	if done(); history != nil && command.Context().Err() == nil {
 		history.cache.ForgetFailures()
 		notes = history.notes()
+	} else if history != nil {
+		notes = []string{"the same command line resumes, with the builds that are done"}
 	}
 	if err != nil {
 		return err
@@ -117,7 +119,11 @@ func (in *invocation) bisect(command *cobra.Command, kernel []string, flags *bis
 }
 
 func (in *invocation) listedBuilds(kernel []string, flags *bisectFlags) (builds []bisect.Build, badEnd target, err error) {
+	where := flags.config.Where
 	targets, err := in.buildTargets(flags.builds, kernel, &flags.runFlags)
+	if flags.caseFile != "" {
+		flags.config.Where = where // a target's own narrows only a search
+	}
 	if err != nil {
 		return nil, badEnd, err
 	}

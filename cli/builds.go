@@ -26,9 +26,6 @@ func (b *buildFlags) register(set *pflag.FlagSet, byDefault string) {
 
 // buildTargets returns the builds, which with a kernel's command are forms of that.
 func (in *invocation) buildTargets(b buildFlags, kernel []string, flags *runFlags) (targets []target, err error) {
-	if err := flags.validate(); err != nil {
-		return nil, err
-	}
 	items, err := b.items()
 	if err != nil {
 		return nil, err
@@ -47,6 +44,8 @@ func (in *invocation) buildTargets(b buildFlags, kernel []string, flags *runFlag
 			var t target
 			if kernel != nil {
 				t = b.external(name, kernel, flags)
+			} else if err := flags.adoptSettings(name, "timeout", "start-timeout", "reset"); err != nil {
+				return nil, err
 			} else if t, err = in.namedTarget(name, flags); err != nil {
 				return nil, err
 			}
@@ -56,7 +55,7 @@ func (in *invocation) buildTargets(b buildFlags, kernel []string, flags *runFlag
 			targets = append(targets, t)
 		}
 	}
-	return targets, nil
+	return targets, flags.validate()
 }
 
 func (b buildFlags) items() (items []string, err error) {

@@ -51,11 +51,12 @@ func (in *invocation) namedTarget(name string, f *runFlags) (target, error) {
 }
 
 // adoptSettings gives the flags that were left out the values of a target of the config, if name is one.
-func (f *runFlags) adoptSettings(name string) error {
+// only, if given, names the flags to set.
+func (f *runFlags) adoptSettings(name string, only ...string) error {
 	entry := f.file.Targets[name]
 	budgeted := f.set.Changed("cases") || f.set.Changed("time")
 	for flag, value := range f.file.Flags(entry) {
-		if f.set.Lookup(flag) == nil || f.set.Changed(flag) || budgeted && (flag == "cases" || flag == "time") {
+		if f.set.Lookup(flag) == nil || only != nil && !slices.Contains(only, flag) || f.set.Changed(flag) || budgeted && (flag == "cases" || flag == "time") {
 			continue
 		}
 		err := f.set.Set(flag, value)

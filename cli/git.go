@@ -15,27 +15,29 @@ import (
 )
 
 // gitFlags name the commits of a repository as builds.
-type gitFlags struct{ spec, build, cache string }
+type gitFlags struct{ spec, build, install, cache string }
 
 func (g *gitFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&g.spec, "git", "", "the `RANGE` of commits of this repository, the older one first")
 	set.StringVar(&g.build, "build", "", "the shell `COMMAND` that builds a commit")
+	set.StringVar(&g.install, "install", "", "a shell `COMMAND` that puts a build in place outside its checkout; never cached")
 	set.StringVar(&g.cache, "cache", "", "keep checkouts and builds in `DIR`, by default opdiff in the user's cache folder")
 }
 
 // A gitHistory is a range whose commits are built when they are asked for.
 type gitHistory struct {
 	*gitrange.Range
-	cache  *gitrange.Cache
-	builds []bisect.Build
-	made   int
+	cache   *gitrange.Cache
+	builds  []bisect.Build
+	install string
+	made    int
 }
 
 func (g gitFlags) history(ctx context.Context, kernel []string, flags *runFlags) (h *gitHistory, err error) {
 	if kernel == nil {
 		return nil, errors.New("--git needs the command that starts the kernel in a checkout, after --")
 	}
-	h = &gitHistory{}
+	h = &gitHistory{install: g.install}
 	if h.Range, err = gitrange.Resolve(ctx, "", g.spec); err != nil {
 		return nil, fmt.Errorf("--git %s: %w", g.spec, err)
 	}
@@ -50,7 +52,7 @@ func (g gitFlags) history(ctx context.Context, kernel []string, flags *runFlags)
 		env := []string{"OPDIFF_COMMIT=" + commit.ID, "OPDIFF_ORIGIN=" + origin}
 		child := process{command: kernel, env: env}.target(0, 1, flags.startTimeout)
 		h.builds = append(h.builds, bisect.Build{
-			Name: commit.ID, Subject: commit.Subject, Parents: commit.Parents, Target: child,
+			Name: commit.ID, Subject: commit.Subject, Parents: commit.Parents, Outside: commit.Outside, Target: child,
 			Prepare: func(ctx context.Context) error { return h.prepare(ctx, commit.ID, env, child) },
 		})
 	}
@@ -62,6 +64,9 @@ func (h *gitHistory) prepare(ctx context.Context, id string, env []string, child
 	if child.Dir, cached, err = h.cache.Build(ctx, id, env); !cached {
 		h.made++
 	}
+	if err == nil && h.install != "" {
+		err = h.cache.Install(ctx, h.install, id, child.Dir, env)
+	}
 	if _, unbuildable := errors.AsType[*gitrange.BuildError](err); unbuildable {
 		return bisect.Skip(err)
 	}
@@ -72,12 +77,14 @@ func (h *gitHistory) notes() (notes []string) {
 	if h.Forked {
 		notes = []string{fmt.Sprintf("the older end is on another branch, so the merge base %.12s stands for it", h.Commits[0].ID)}
 	}
-	return append(notes, fmt.Sprintf("%d of %d commits were built now; builds are kept in %s", h.made, len(h.Commits), h.cache.Dir))
+	return append(notes, fmt.Sprintf("tried to build %d of %d commits; the checkouts, which hold only committed files, are kept in %s", h.made, len(h.Commits), h.cache.Dir))
 }
 
-// hideFromGit makes a new output folder one that leaves the user's checkout clean. Saving a case reports any trouble with it.
-func hideFromGit(dir string) {
-	if os.MkdirAll(filepath.Dir(dir), 0o777) == nil && os.Mkdir(dir, 0o777) == nil {
+// ignoredFolder makes a folder in dir whose files leave the user's checkout clean. Saving a case reports any trouble with it.
+func ignoredFolder(dir string) string {
+	dir = filepath.Join(dir, "bisect")
+	if os.MkdirAll(dir, 0o777) == nil {
 		os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o666)
 	}
+	return dir
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -27,14 +28,12 @@ It exits as check does, and never with 0 unless every shard is there and passed.
 				return err
 			}
 			merged, err := record.Merge(paths, results)
-			if err == nil {
-				err = saveFindings(dir, merged, merged.Findings)
-			}
 			if err != nil {
 				return err
 			}
 			in.exit = exitStatus(campaign.Verdict(merged.Verdict), false)
-			return in.publish(&files, report.MergeText(merged), merged)
+			unsaved := saveFindings(dir, merged, merged.Findings)
+			return cmp.Or(in.publish(&files, report.MergeText(merged), merged), unsaved)
 		},
 	}
 	command.Flags().StringVar(&dir, "out", defaultOut, "save the findings' cases in `DIR`")

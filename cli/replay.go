@@ -35,6 +35,7 @@ variant that they were found on. It exits as check does.`,
 			if err != nil {
 				return err
 			}
+			t.Target = t.job(int(flags.job), int(flags.job)+1)
 			return in.run(&flags, t, func(config campaign.Config) (*campaign.Result, error) {
 				return campaign.Replay(command.Context(), config, cases)
 			})
@@ -42,6 +43,7 @@ variant that they were found on. It exits as check does.`,
 	}
 	command.Flags().StringVar(&variant, "variant", "", "the built-in variant to run, by `NAME`")
 	command.Flags().StringVar(&name, "target", "", "the target of opdiff.toml to run, by `NAME`")
+	command.Flags().UintVar(&flags.job, "job", 0, "start the kernel as job `N` of check --jobs")
 	flags.registerFailFast(command.Flags())
 	flags.register(command.Flags())
 	return command

@@ -25,6 +25,7 @@ type runFlags struct {
 	startTimeout time.Duration
 	outputs
 	rule, reset string
+	job         uint // that a replay stands for
 	configPath  string
 	file        *config.File
 	model       modelFlags
@@ -74,6 +75,7 @@ func positive(set *pflag.FlagSet, name string) error {
 }
 
 func (f *runFlags) runReset(ctx context.Context, job int) error {
+	job += int(f.job)
 	ctx, cancel := context.WithTimeout(ctx, f.startTimeout)
 	defer cancel()
 	command := shell.Command(ctx, strings.ReplaceAll(f.reset, "{job}", fmt.Sprint(job)))
@@ -114,9 +116,18 @@ func (in *invocation) run(f *runFlags, t target, conduct func(campaign.Config) (
 	}
 	verdict, _ := result.Verdict()
 	in.exit = exitStatus(verdict, result.Interrupted)
-	saved := report.Record(result, in.replayLine(f, t))
+	replay := func(file string) string {
+		found := t
+		for _, finding := range result.Findings {
+			if job := cmp.Or(finding.Job, int(f.job)); finding.File == file && job > 0 {
+				found.words = append([]string{fmt.Sprint("--job=", job)}, t.words...)
+			}
+		}
+		return in.replayLine(f, found)(file)
+	}
+	saved := report.Record(result, replay)
 	saved.Shard = shardOf(config, result)
-	return in.publish(&f.outputs, report.Text(result, in.replayLine(f, t)), saved)
+	return in.publish(&f.outputs, report.Text(result, replay), saved)
 }
 
 // campaignConfig returns the flags' config, which shows its progress until done is called.

@@ -110,6 +110,31 @@ func (r *Region) Widen(shapes []Shape, n int, budget float64) []Shape {
 	return shapes
 }
 
+// Deepen returns s one step up, halfway, and at the next multiple of tile, along the last axis in which
+// lower is under edge. It returns none if that leaves r or the budget, or s is there already.
+func (r *Region) Deepen(s, edge, lower Shape, tile int, budget float64) (path []Shape) {
+	moves := r.Space.moves()
+	for _, m := range slices.Backward(moves[:len(moves)-len(r.Space.Ties)]) {
+		from := m.size(s)
+		if m.size(lower) >= m.size(edge) || m.axis == Seqs {
+			continue
+		}
+		if from != m.size(edge) || from%tile == 0 {
+			return nil
+		}
+		to := (from/tile + 1) * tile
+		for _, n := range slices.Compact([]int{from + 1, (from + 1 + to) / 2, to}) {
+			if step := m.apply(s, n); r.Check(step) == nil && r.Space.Cost(step) <= budget && step.Covers(s) {
+				path = append(path, step)
+			} else if n == to {
+				return nil
+			}
+		}
+		break
+	}
+	return path
+}
+
 // Following returns s with each size that it shares with from changed to that of to.
 func (s Shape) Following(from, to Shape) Shape {
 	moved := s.clone()

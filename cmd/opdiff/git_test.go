@@ -4,6 +4,7 @@ package main
 
 import (
 	"crypto/sha256"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -102,6 +103,13 @@ func (r *repo) snapshot() map[string]string {
 		return nil
 	})
 	return files
+}
+
+func (r *repo) expectNoHarm(before map[string]string) {
+	r.Helper()
+	if _, err := corpus.Load(r.scratch + "/out"); err != nil && !errors.Is(err, fs.ErrNotExist) || !cmp.Equal(before, r.snapshot()) {
+		r.Fatal(err, cmp.Diff(before, r.snapshot()))
+	}
 }
 
 func history(letters string) (faults []string) {
@@ -215,9 +223,7 @@ func TestKilledAtAnyBuildItResumes(t *testing.T) {
 		cmd := r.bisection(signalOnce + buildCommand)
 		cmd.Env = append(cmd.Env, "SIGNAL="+signal)
 		output, err := cmd.Output()
-		if _, loadErr := corpus.Load(r.scratch + "/out"); loadErr != nil || !cmp.Equal(before, r.snapshot()) {
-			t.Fatal("after SIG"+signal, loadErr, cmp.Diff(before, r.snapshot()))
-		}
+		r.expectNoHarm(before)
 		if err == nil {
 			result, _ := record.Decode(output)
 			if builds := r.builds(); result.FirstBad != r.commits[11] || len(builds) != run || len(slices.Compact(slices.Sorted(slices.Values(builds)))) != run {
@@ -242,9 +248,7 @@ func TestKilledAtAnyMomentItLeavesWholeCases(t *testing.T) {
 		time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
 		cmd.Process.Signal(syscall.SIGKILL)
 		cmd.Wait()
-		if _, err := corpus.Load(r.scratch + "/out"); err != nil && !strings.Contains(err.Error(), "no such file") || !cmp.Equal(before, r.snapshot()) {
-			t.Fatal(err, cmp.Diff(before, r.snapshot()))
-		}
+		r.expectNoHarm(before)
 	}
 	if result := r.result(r.bisection(buildCommand)); result.FirstBad != r.commits[2] {
 		t.Errorf("got %+v", result)
@@ -269,5 +273,46 @@ func TestCheckAndReplayWorkUnderGitBisectRun(t *testing.T) {
 			t.Errorf("%s named commit %d", words[0], slices.Index(r.commits, got))
 		}
 		r.git("bisect", "reset")
+	}
+}
+
+func TestABranchFromBeforeTheOlderEndDoesNotMislead(t *testing.T) {
+	t.Parallel()
+	for letters, findFix := range map[string]bool{"..www..": true, "ww...ww": false} {
+		r := newRepo(t, history(letters)...)
+		r.git("checkout", "-q", "-b", "side", r.commits[1])
+		for i := range 6 {
+			r.git("commit", "-q", "--allow-empty", "-m", fmt.Sprint("side ", i))
+		}
+		r.git("checkout", "-q", "main")
+		r.git("merge", "-q", "--no-ff", "-m", "merge", "side")
+		r.commits[0] = r.commits[3]
+		if result := r.result(r.bisection(buildCommand, fmt.Sprint("--find-fix=", findFix))); result.FirstBad+result.FirstGood != r.commits[5] {
+			t.Errorf("%s: got %+v", letters, result)
+		}
+	}
+}
+
+func TestAnInstallRunsEvenForACachedBuild(t *testing.T) {
+	t.Parallel()
+	r := newRepo(t, history("...www")...)
+	for range 2 {
+		cmd := r.bisection("", "--install", `cp faults "$SCRATCH/installed"`)
+		cmd.Args = append(cmd.Args[:len(cmd.Args)-1], "sh", "-c", `exec kernel $(cat "$SCRATCH/installed")`)
+		if result := r.result(cmd); result.FirstBad != r.commits[3] {
+			t.Errorf("got %+v", result)
+		}
+	}
+}
+
+func TestAPartialCloneIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRepo(t, history(".w")...)
+	r.git("config", "uploadpack.allowFilter", "true")
+	r.git("clone", "-q", "--filter=blob:none", "--no-checkout", "file://"+r.dir, r.scratch+"/partial")
+	r.dir = r.scratch + "/partial"
+	cmd := r.bisection(buildCommand)
+	if output, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 2 || !strings.Contains(string(output), "partial clone") {
+		t.Errorf("%v: %s", cmd.ProcessState, output)
 	}
 }

@@ -28,7 +28,8 @@ func serveKernel() {
 	seed := fnv.New64()
 	fmt.Fprint(seed, os.Getenv("SEED"), os.Getenv("OPDIFF_COMMIT"))
 	random := rand.New(rand.NewPCG(seed.Sum64(), 0))
-	target := add.Target(op.Capabilities{Name: "mock", Domain: "n<=200"}, func(in *add.Inputs) []float32 {
+	domain := map[bool]string{false: "n<=200", true: "n<=100"}[has("narrow")]
+	target := add.Target(op.Capabilities{Name: "mock", Domain: domain}, func(in *add.Inputs) []float32 {
 		n := len(in.X)
 		if has("trace") {
 			file, _ := os.OpenFile("calls-"+os.Getenv("OPDIFF_JOB"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o666)

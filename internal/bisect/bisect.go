@@ -2,10 +2,10 @@
 package bisect
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/opdiff/opdiff/corpus"
@@ -19,7 +19,9 @@ import (
 type Build struct {
 	Name, Subject string
 	Parents       []int // earlier builds; the one before it if nil
-	Target        op.Target
+	// Outside marks an ancestor of the oldest build from which a later one branches. It is never the answer.
+	Outside bool
+	Target  op.Target
 	// Prepare, if set, is called before Target is opened. An error from Skip skips the build, and any other ends the run.
 	Prepare func(context.Context) error
 }
@@ -35,6 +37,8 @@ type Config struct {
 	Builds   []Build         // oldest first, and at least two
 	Case     *corpus.Saved
 	FindFix  bool // the first build is the bad one, rather than the last
+	// Exclusive says that preparing a build replaces the one before, so that two cannot run at once.
+	Exclusive bool
 }
 
 // A State is what a build does with the failure that is being followed.
@@ -54,8 +58,10 @@ type Step struct {
 	Detail         string
 	Metrics        []properties.Metrics // of a passing run
 
-	index int
-	luck  float64 // the chance that a bad build would have seemed this good
+	// For a good verdict: the odds that it adds against the answer, its trail, and the rate that it assumed.
+	doubt   float64
+	trail   *trail
+	assumed [2]int
 }
 
 // A Result is what a bisection learned.
@@ -74,15 +80,12 @@ type Result struct {
 	Interrupted bool
 }
 
-// doubtPerBuild is how much confidence each good verdict may cost. Calls are cheap beside builds.
-const doubtPerBuild = 1e-4
-
 type bisection struct {
 	Config
 	Result
+	followed
 	bad, good int // the ends
-	trails    []*trail
-	widened   bool
+	steps     map[int]Step
 }
 
 // A fatal error is one that is no build's fault.
@@ -90,7 +93,7 @@ type fatal struct{ error }
 
 // Run bisects. An error is a mistake in the config or its case, or one from Prepare.
 func Run(ctx context.Context, config Config) (*Result, error) {
-	b := &bisection{Config: config, Result: Result{FindFix: config.FindFix}, bad: len(config.Builds) - 1}
+	b := &bisection{Config: config, Result: Result{FindFix: config.FindFix}, bad: len(config.Builds) - 1, steps: map[int]Step{}}
 	if config.FindFix {
 		b.bad, b.good = b.good, b.bad
 	}
@@ -105,14 +108,16 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	} else if err != nil {
 		b.Reason = err.Error()
 	}
-	slices.SortFunc(b.Steps, func(x, y Step) int { return x.index - y.index })
+	for _, i := range slices.Sorted(maps.Keys(b.steps)) {
+		b.Steps = append(b.Steps, b.steps[i])
+	}
 	return &b.Result, nil
 }
 
 // chooseCase takes the given case, or else searches the bad end for a failure that the good end lacks.
 func (b *bisection) chooseCase(ctx context.Context) error {
 	if b.Case != nil {
-		b.trails = []*trail{{saved: *b.Case}}
+		b.main = &trail{saved: *b.Case}
 		if b.Campaign.Where != "" {
 			return fatal{errors.New("--where narrows the search for a case, and --case gives one; leave one of them out")}
 		}
@@ -125,26 +130,30 @@ func (b *bisection) chooseCase(ctx context.Context) error {
 	if err := b.prepare(ctx, bad); err != nil {
 		return fmt.Errorf("%s should be the bad end, but %w", bad.Name, err)
 	}
-	baseline, err := b.open(ctx, good)
-	if err != nil {
-		return fmt.Errorf("%s should be the good end, but %w", good.Name, err)
-	}
-	defer baseline.Close()
-
 	config := b.Campaign
-	config.Target, config.FailFast, config.Baseline, config.Brief = bad.Target, true, baseline, true
+	config.Target, config.FailFast, config.Brief = bad.Target, true, true
+	if !b.Exclusive {
+		baseline, err := b.open(ctx, good)
+		if err != nil {
+			return fmt.Errorf("%s should be the good end, but %w", good.Name, err)
+		}
+		defer baseline.Close()
+		config.Baseline = baseline
+	}
 	found, err := campaign.Check(ctx, config)
 	if err != nil {
 		return fatal{err}
 	}
 	switch b.BadEnd = *found; {
 	case found.Findings == nil && found.Stopped != "":
-		return fmt.Errorf("%s should be the bad end, but it cannot be run: %s", bad.Name, found.Stopped)
+		return fmt.Errorf("%s should be the bad end, but it cannot be run: %s", bad.Name, campaign.WithLog(found.Stopped, found.StoppedLog))
+	case found.Findings == nil && found.FailedOnBoth > 0:
+		return fmt.Errorf("%s should be the good end, but it passes none of the cases that fail on %s", good.Name, bad.Name)
 	case found.Findings == nil:
 		return fmt.Errorf("found no case that fails on %s and passes on %s; give one with --case", bad.Name, good.Name)
 	}
 	f := found.Findings[0]
-	b.trails = []*trail{{saved: corpus.Saved{Case: f.Saved(found.Operator), Path: f.File}}}
+	b.main = &trail{saved: corpus.Saved{Case: f.Saved(found.Operator), Path: f.File}}
 	return nil
 }
 
@@ -173,127 +182,4 @@ func (b *bisection) open(ctx context.Context, build Build) (*campaign.Runner, er
 		err = fmt.Errorf("it cannot be run: %w", err)
 	}
 	return runner, err
-}
-
-func (b *bisection) search(ctx context.Context) error {
-	g := newGraph(b.Builds)
-	if err := b.verify(ctx, b.bad, Bad, b.study); err != nil {
-		return err
-	}
-	if err := b.verify(ctx, b.good, Good, b.tester(doubtPerBuild/float64(len(b.Builds)))); err != nil {
-		return err
-	}
-	// A bad verdict is certain. A good one is wrong by luck, for each candidate that it rules out.
-	odds := b.Steps[1].luck * float64(len(b.Builds))
-	for next, ok := g.next(); ok; next, ok = g.next() {
-		ruledOut, beyond := g.split(next)
-		if b.Config.FindFix {
-			ruledOut = beyond
-		}
-		step, err := b.visit(ctx, next, b.tester(doubtPerBuild/float64(ruledOut)))
-		switch {
-		case err != nil:
-			return err
-		case step.State == Skipped:
-			g.skip(next)
-		default:
-			g.mark(next, (step.State == Good) == b.Config.FindFix)
-			odds += step.luck * float64(ruledOut)
-		}
-	}
-	remaining := g.remaining()
-	if len(remaining) == 1 {
-		first := b.Builds[remaining[0]]
-		b.First, b.Subject, b.Confidence = first.Name, first.Subject, 1/(1+odds)
-		return nil
-	}
-	for _, i := range remaining {
-		b.Candidates = append(b.Candidates, b.Builds[i].Name)
-	}
-	return errors.New("skipped builds hide the answer")
-}
-
-type tester func(context.Context, *campaign.Runner) (Step, error)
-
-func (b *bisection) study(ctx context.Context, runner *campaign.Runner) (Step, error) {
-	t := b.trails[0]
-	step, err := t.study(ctx, runner, runner.Neighbours(t.last()))
-	if b.Neighbours = t.neighbours; b.Case != nil {
-		b.BadEnd = runner.Result()
-		if b.BadEnd.Replay = true; t.first != nil {
-			b.BadEnd.Findings = []*campaign.Finding{t.first}
-		}
-	}
-	return step, err
-}
-
-// tester follows the first trail, and on a build where that cannot tell, wider ones.
-func (b *bisection) tester(risk float64) tester {
-	return func(ctx context.Context, runner *campaign.Runner) (Step, error) {
-		step, err := b.trails[0].test(ctx, runner, risk)
-		if err != nil || step.State != Skipped {
-			return step, err
-		}
-		if err := b.widen(ctx); err != nil {
-			return step, err
-		}
-		for _, t := range b.trails[1:] {
-			if wider, err := t.test(ctx, runner, risk); err != nil || wider.State != Skipped {
-				wider.Detail = fmt.Sprintf("at %s, past another bug, %s", b.BadEnd.Operator.Space.Format(t.last().Shape), wider.Detail)
-				return wider, err
-			}
-		}
-		return step, nil
-	}
-}
-
-// widen adds the wider trails that the bad end bears out.
-func (b *bisection) widen(ctx context.Context) error {
-	if b.widened {
-		return nil
-	}
-	b.widened = true
-	runner, err := b.open(ctx, b.Builds[b.bad])
-	if err != nil {
-		return err
-	}
-	defer runner.Close()
-	for _, tile := range []int{16, 64} {
-		wider, nearby, ok := b.trails[0].widened(runner, tile)
-		if !ok {
-			continue
-		}
-		if step, err := wider.study(ctx, runner, nearby); err != nil {
-			return err
-		} else if step.State == Bad && len(wider.neighbours) == len(nearby) {
-			b.trails = append(b.trails, wider)
-		}
-	}
-	return nil
-}
-
-func (b *bisection) verify(ctx context.Context, end int, want State, test tester) error {
-	step, err := b.visit(ctx, end, test)
-	if err == nil && step.State != want {
-		err = fmt.Errorf("%s should be the %s end, but %s", step.Build, want, step.Detail)
-	}
-	return err
-}
-
-// visit tests one build. An error ends the bisection.
-func (b *bisection) visit(ctx context.Context, i int, test tester) (step Step, err error) {
-	runner, err := b.open(ctx, b.Builds[i])
-	if err == nil {
-		step, err = test(ctx, runner)
-		runner.Close()
-	}
-	if _, isFatal := errors.AsType[fatal](err); isFatal || ctx.Err() != nil {
-		return step, cmp.Or(ctx.Err(), err)
-	}
-	if err != nil {
-		step = Step{State: Skipped, Detail: err.Error()}
-	}
-	step.Build, step.Subject, step.index = b.Builds[i].Name, b.Builds[i].Subject, i
-	b.Steps = append(b.Steps, step)
-	return step, nil
 }

@@ -26,7 +26,7 @@ func (unstartable) Open(context.Context) (op.Kernel, op.Capabilities, error) {
 }
 
 // history has a build for each letter: good, bad from n = 5, flaky from there,
-// wrong everywhere, crashing, rarely crashing (R: and wrong), or unstartable.
+// wrong everywhere, crashing, rarely crashing (R: and wrong), wrong in a tail from n = 5, or unstartable.
 func history(letters string, random *rand.Rand) (builds []Build) {
 	for i, letter := range letters {
 		target := add.Target(op.Capabilities{}, func(in *add.Inputs) []float32 {
@@ -36,7 +36,7 @@ func history(letters string, random *rand.Rand) (builds []Build) {
 			switch large := len(in.X) >= 5; {
 			case letter == 'c', unicode.ToLower(letter) == 'r' && large && random.IntN(8) == 0:
 				panic("boom")
-			case letter == 'w', letter == 'R', letter == 'b' && large, letter == 'f' && large && random.IntN(3) == 0:
+			case letter == 'w', letter == 'R', letter == 'b' && large, letter == 'f' && large && random.IntN(3) == 0, letter == 't' && large && len(in.X)%4 != 0:
 				in.X[0] += 100
 			}
 			return in.X
@@ -70,16 +70,19 @@ func answer(t *testing.T, config Config) string {
 
 func TestAnswers(t *testing.T) {
 	for letters, want := range map[string]string{
-		"gb":        "1",
-		"gggggggbb": "7",
-		"bbgggggg":  "2",
-		"gwwwcugbb": "7",
-		"ggbwwwwcb": "2",
-		"ggwcubb":   "2 3 4 5 skipped builds hide the answer",
-		"ggg":       "2 should be the bad end, but the case passes 100 runs",
-		"bbb":       "2 should be the good end, but the case fails 1 of 1 runs: out has wrong values",
-		"ggc":       "2 should be the bad end, but the case fails as crash, and not as wrong",
-		"ugb":       "0 should be the good end, but it cannot be run: it does not link",
+		"gb":         "1",
+		"gggggggbb":  "7",
+		"bbgggggg":   "2",
+		"gwwwcugbb":  "7",
+		"ggbwwwwcb":  "2",
+		"ggwcubb":    "2 3 4 5 skipped builds hide the answer",
+		"gtttttggbb": "8",
+		"bbttttg":    "2",
+		"ggffffbb":   "2",
+		"ggg":        "2 should be the bad end, but the case passes 100 runs",
+		"bbb":        "2 should be the good end, but the case fails 3 of 3 runs: out has wrong values",
+		"ggc":        "2 should be the bad end, but the case fails as crash, and not as wrong",
+		"ugb":        "0 should be the good end, but it cannot be run: it does not link",
 	} {
 		if got := answer(t, config(letters, 1)); got != want {
 			t.Errorf("%s: got %q, want %q", letters, got, want)
@@ -109,7 +112,10 @@ func TestWrongValuesDoNotMakeARareCrashLookCertain(t *testing.T) {
 }
 
 func TestWithoutACaseItLooksForOneThatTheGoodEndPasses(t *testing.T) {
-	for letters, want := range map[string]string{"ggbb": "2", "bbbw": "3", "bb": "found no case that fails on 1 and passes on 0; give one with --case"} {
+	for letters, want := range map[string]string{"ggbb": "2", "bbbw": "3",
+		"bb": "0 should be the good end, but it passes none of the cases that fail on 1",
+		"gg": "found no case that fails on 1 and passes on 0; give one with --case",
+	} {
 		c := config(letters, 1)
 		c.Case, c.FindFix, c.Campaign.Where = nil, false, "n<=9"
 		if got := answer(t, c); got != want {

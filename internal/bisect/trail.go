@@ -28,7 +28,13 @@ type trail struct {
 	saved          corpus.Saved // its Kind is the failure's
 	neighbours     []shapes.Case
 	first          *campaign.Finding
-	failed, passed int // on the bad end
+	failed, passed int // on the bad end, or on a build where it was much rarer
+}
+
+func (t *trail) failedAndPassed() [2]int { return [2]int{t.failed, t.passed} }
+
+func (t *trail) shows(f *campaign.Finding) bool {
+	return f.Shows(t.first.Failure) && campaign.Cause(f.Kind, f.Message) == campaign.Cause(t.first.Kind, t.first.Message)
 }
 
 // passesFor returns how many passes in a row a bad build makes with no more than
@@ -76,7 +82,7 @@ func (t *trail) study(ctx context.Context, runner *campaign.Runner, nearby []sha
 			return Step{State: Skipped, Detail: attempt.Reason}, err
 		case t.isAbsent(f):
 			t.passed, last = t.passed+1, f
-		case t.first == nil && (t.saved.Kind == "" || f.Kind == t.saved.Kind), t.first != nil && f.Shows(t.first.Failure):
+		case t.first == nil && (t.saved.Kind == "" || f.Kind == t.saved.Kind), t.first != nil && t.shows(f):
 			t.first = cmp.Or(t.first, f)
 			t.saved.Kind = t.first.Kind
 			t.failed++
@@ -115,7 +121,7 @@ func (t *trail) tryNeighbour(ctx context.Context, runner *campaign.Runner, c sha
 			return Skipped, err
 		case t.isAbsent(f):
 			passes++
-		case f.Shows(t.first.Failure) || others+1 >= strikes*(passes+1):
+		case t.shows(f) || others+1 >= strikes*(passes+1):
 			return Bad, nil
 		default:
 			others++
@@ -138,16 +144,41 @@ func (t *trail) test(ctx context.Context, runner *campaign.Runner, risk float64)
 				if others > 0 {
 					detail += fmt.Sprintf("; another bug ended %d more", others)
 				}
-				return Step{State: Good, Detail: detail, Metrics: attempt.Metrics, luck: chance}, nil
+				return Step{State: Good, Detail: detail, Metrics: attempt.Metrics, doubt: doubtPerBuild * chance / risk, trail: t, assumed: t.failedAndPassed()}, nil
 			}
-		case f.Shows(t.first.Failure):
-			return t.badUnlessMasked(ctx, runner, f, 1, passes+others+1)
+		case t.shows(f):
+			step, err := t.badUnlessMasked(ctx, runner, f, 1, passes+others+1)
+			if err == nil && step.State == Bad && f.Kind != op.Hang {
+				return t.remeasure(ctx, runner, f, passes)
+			}
+			return step, err
 		default:
 			if others++; others >= strikes*(passes+1) {
 				return Step{State: Skipped, Detail: fmt.Sprintf("another bug masks it: %s", f.Message)}, nil
 			}
 		}
 	}
+}
+
+// remeasure goes on from a build's first failure, and takes its rate if that is much the lower.
+func (t *trail) remeasure(ctx context.Context, runner *campaign.Runner, f *campaign.Finding, passed int) (Step, error) {
+	const failures, muchRarer = 3, 3
+	failed := 1
+	for runs := 0; failed < failures && runs < mostRuns; runs++ {
+		attempt, err := runner.Run(ctx, t.saved)
+		switch {
+		case err != nil:
+			return bad(f, failed, failed+passed), nil // it has failed, whatever stopped it now
+		case t.isAbsent(attempt.Finding):
+			passed++
+		case t.shows(attempt.Finding):
+			failed++
+		}
+	}
+	if (passed+1)*(t.failed+1) > muchRarer*(t.passed+1)*(failed+1) {
+		t.failed, t.passed = failed, passed
+	}
+	return bad(f, failed, failed+passed), nil
 }
 
 func bad(f *campaign.Finding, failed, runs int) Step {
@@ -161,12 +192,4 @@ func (t *trail) badUnlessMasked(ctx context.Context, runner *campaign.Runner, f 
 		}
 	}
 	return bad(f, failed, runs), nil
-}
-
-// widened returns the trail with the sizes that do not matter to it raised to a whole tile, and its
-// neighbours likewise. A second bug that strikes at the smallest sizes often spares those.
-func (t *trail) widened(runner *campaign.Runner, tile int) (wider *trail, nearby []shapes.Case, ok bool) {
-	cases := runner.Widen(append([]shapes.Case{t.last()}, t.neighbours...), tile)
-	wider = &trail{saved: t.ending(cases[0])}
-	return wider, cases[1:], t.neighbours != nil && !t.last().Shape.Covers(cases[0].Shape)
 }

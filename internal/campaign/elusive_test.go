@@ -41,6 +41,24 @@ func TestOneCallInTenStillShrinksToItsBoundary(t *testing.T) {
 	}
 }
 
+func TestChanceThatIsSeededAtStartUpIsNoHistory(t *testing.T) {
+	t.Parallel()
+	// It has a run of bad luck just as it is first repeated.
+	var target *tampered
+	struck := 0
+	target = withBugs(t, writes(1e6, func(in *deltarule.Inputs) bool {
+		if in.Dk <= 10 {
+			return false
+		}
+		struck++
+		return struck <= 6 || target.calls%3 == 0
+	}))
+	result := check(t, campaign.Config{Target: target, Where: small, FailFast: true, Brief: true})
+	if f := onlyFinding(t, result); len(f.Calls) != 1 || f.Failed == f.Runs || f.Case().Shape.Axes["dk"] != 11 {
+		t.Error(render(result))
+	}
+}
+
 func TestAFailureThatNeverComesBackStillFailsTheRun(t *testing.T) {
 	t.Parallel()
 	calls := 0

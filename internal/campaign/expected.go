@@ -49,6 +49,11 @@ func (r *run) checkKnown(ctx context.Context) error {
 			return err
 		}
 		o, calls, err := r.runSaved(ctx, known.Saved)
+		if err == nil && o.status == Passed && known.Failed == known.Runs {
+			// Before it is called fixed: it may only have become flaky.
+			known.Failed, known.Runs = 1, 5
+			o, calls, err = r.runSaved(ctx, known.Saved)
+		}
 		if err != nil {
 			return err
 		}
@@ -59,6 +64,9 @@ func (r *run) checkKnown(ctx context.Context) error {
 		case o.status != Failed:
 		case known.Kind != "" && known.Kind != o.Kind && !(known.Kind.OfValues() && o.Kind.OfValues()):
 			outcome.Status, outcome.Detail = Changed, fmt.Sprintf("it now fails as %s, and not as %s", o.Kind, known.Kind)
+			changed = append(changed, known.Saved)
+		case known.Summary != "" && Cause(o.Kind, known.Summary) != Cause(o.Kind, o.Message):
+			outcome.Status, outcome.Detail = Changed, "it now fails otherwise: "+o.Message
 			changed = append(changed, known.Saved)
 		default:
 			outcome.Status, outcome.Detail = StillFailing, o.Message
@@ -110,7 +118,7 @@ func (r *run) mapped() (findings []*Finding) {
 func (r *run) excuse(c shapes.Case, o *outcome) {
 	for _, known := range r.result.Known {
 		f := known.finding
-		if f == nil || o.status != Failed || !o.Shows(f.Failure) && !(o.Kind.OfValues() && f.Kind.OfValues()) {
+		if f == nil || o.status != Failed || !o.Shows(f.Failure) && !(o.Kind.OfValues() && f.Kind.OfValues()) || Cause(o.Kind, o.Message) != Cause(f.Kind, f.Message) {
 			continue
 		}
 		if slices.ContainsFunc(f.parts(), func(part *Finding) bool { return part.Region.holds(c) || part.Region.holds(o.Case) }) {

@@ -27,6 +27,7 @@ type Finding struct {
 	Also      []*Finding // the same bug beyond that region, or of another kind
 	Diagnosis Diagnosis
 
+	Job       int // that found it
 	File      string
 	SaveError error
 

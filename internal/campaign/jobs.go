@@ -75,8 +75,7 @@ func (r *run) join(ctx context.Context) error {
 	}
 	caps, err := r.session.open(ctx)
 	if err != nil {
-		reason, _ := describeStop(err)
-		return fmt.Errorf("job %d did not start: %s", r.job, reason)
+		return fmt.Errorf("job %d did not start: %s", r.job, WithLog(describeStop(err)))
 	}
 	if Declaration(caps) != Declaration(r.caps) {
 		return fmt.Errorf("job %d declares %s, and job 0 %s", r.job, Declaration(caps), Declaration(r.caps))

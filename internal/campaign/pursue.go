@@ -25,7 +25,7 @@ const faintNote = "the error is close to its limit, so this is where it begins t
 // ends the run. savedAt is the file that the calls came from, if any.
 func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedAt string) error {
 	f := r.newFinding(calls, o)
-	f.File = savedAt
+	f.File, f.Job = savedAt, r.job
 	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.Peer == nil && r.passesWith(o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
 		f.Notes = []string{roundingNote}
 	}

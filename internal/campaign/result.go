@@ -45,6 +45,8 @@ type Result struct {
 	Peer    string // the rule that judged, if not opdiff's own
 	// FollowOn counts the calls that failed while the device recovered from an earlier failure.
 	FollowOn int
+	// FailedOnBoth counts the failures that were dropped because the baseline did not pass them.
+	FailedOnBoth int
 
 	Stopped     string // why the run could not go on, if it could not
 	StoppedLog  string

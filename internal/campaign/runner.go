@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
@@ -28,10 +29,20 @@ func Open(ctx context.Context, config Config) (*Runner, error) {
 	r := newRun(config)
 	if err := r.greet(ctx); err != nil {
 		r.session.close()
-		reason, _ := describeStop(err)
-		return nil, errors.New(reason)
+		return nil, errors.New(WithLog(describeStop(err)))
 	}
 	return &Runner{r}, nil
+}
+
+// WithLog adds the last line of a kernel's log to the reason why it stopped.
+func WithLog(reason, log string) string {
+	const mostShown = 200
+	log = strings.TrimSpace(log)
+	if last := log[strings.LastIndexByte(log, '\n')+1:]; last != "" {
+		reason, _, _ = strings.Cut(reason, ";") // the advice is for those without the log
+		reason += ", and said: " + last[:min(len(last), mostShown)]
+	}
+	return reason
 }
 
 // Close ends the kernel.
@@ -71,6 +82,14 @@ func (r *Runner) Widen(cases []shapes.Case, tile int) []shapes.Case {
 		cases[i].Shape = shape
 	}
 	return cases
+}
+
+// Deepen returns steps that take c to a whole tile, along the axis in which neighbour is lower than edge.
+func (r *Runner) Deepen(c, edge, neighbour shapes.Case, tile int) (path []shapes.Case) {
+	for _, c.Shape = range r.run.region.Deepen(c.Shape, edge.Shape, neighbour.Shape, tile, r.run.operator.Modest/4) {
+		path = append(path, c)
+	}
+	return path
 }
 
 // Generate returns the first cases of the campaign that the config describes.

@@ -115,6 +115,25 @@ func (r *run) measure(ctx context.Context, f *Finding, patience int) (err error)
 	return err
 }
 
+// comesAndGoes reports whether f, which had seemed to fail every time, fails, passes and fails again on
+// one kernel, and then gives it a rate. Chance that is seeded at start-up would otherwise pass for a history.
+func (r *run) comesAndGoes(ctx context.Context, f *Finding) (bool, error) {
+	const patience, turnsToSee = 30, 3
+	turns, before := 0, 0
+	failed, runs, err := r.tally(ctx, f, scene{}, f.Case(), func(failed, runs int) bool {
+		if fails := failed > before; runs > 0 && fails == (turns%2 == 0) {
+			turns++
+		}
+		before = failed
+		return turns == turnsToSee || runs == patience || f.Kind == op.Hang && failed > runsPerHang
+	})
+	if err != nil || turns < turnsToSee {
+		return false, err
+	}
+	f.scene.rate = cautiousRate(failed, runs)
+	return true, r.measure(ctx, f, mostForARate)
+}
+
 // setScene finds what it takes to see f again: nothing, many runs, a fresh kernel, or the calls before it.
 // It reports whether any of them does. history holds the calls that led up to f, and f's own.
 func (r *run) setScene(ctx context.Context, f *Finding, history []shapes.Case) (bool, error) {
@@ -140,6 +159,11 @@ func (r *run) setScene(ctx context.Context, f *Finding, history []shapes.Case) (
 	if afresh, err := r.always(ctx, f, cold, c, needed); afresh || err != nil {
 		f.scene.cold = !warm
 		return true, err
+	}
+	if warm {
+		if flaky, err := r.comesAndGoes(ctx, f); flaky || err != nil {
+			return true, err
+		}
 	}
 	if found, err := r.recall(ctx, f, history[:len(history)-1]); found || err != nil {
 		return true, err

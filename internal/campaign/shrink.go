@@ -43,6 +43,11 @@ func (r *run) minimise(ctx context.Context, f *Finding, history []shapes.Case) e
 	if afresh, err := r.always(ctx, f, scene{cold: true}, f.Case(), 1); afresh || err != nil {
 		return err
 	}
+	if flaky, err := r.comesAndGoes(ctx, f); err != nil {
+		return err
+	} else if flaky {
+		return r.shrinkAtItsRate(ctx, f)
+	}
 	found.scene.cold, found.budget = true, r.newBudget(f.budget.time, maxShrinkCalls)
 	*f = found
 	return r.shrinkAtItsRate(ctx, f)

@@ -52,6 +52,20 @@ func (f Failure) Shows(other Failure) bool {
 	return strings.Contains(digits.ReplaceAllString(f.Message+"\n"+f.Log, ""), digits.ReplaceAllString(violated, ""))
 }
 
+// Cause returns what tells two crashes or two errors apart, going by their messages: an exit status, or a type
+// of exception. Signals are all one, as corrupt memory raises now one and now another.
+func Cause(kind op.Kind, message string) string {
+	switch exception, _, typed := strings.Cut(message, ":"); {
+	case kind == op.Crash:
+		return exitStatus.FindString(message)
+	case kind == op.Error && typed && !strings.Contains(exception, " "):
+		return exception
+	}
+	return ""
+}
+
+var exitStatus = regexp.MustCompile(`exit status \d+`)
+
 var digits = regexp.MustCompile(`-?\d+`)
 
 // A trial is one call made ready to run, and the plain case that is most like it.
@@ -116,6 +130,7 @@ func (r *run) attempt(ctx context.Context, c shapes.Case) (o outcome, err error)
 	}
 	before, err := r.Baseline.Run(ctx, corpus.Saved{Case: corpus.Case{Op: r.operator.Name, Calls: []shapes.Case{c}}})
 	if before.Status != Passed {
+		r.result.FailedOnBoth++
 		o = outcome{trial: o.trial, status: Unjudged, reason: "the other build does not pass it either"}
 	}
 	return o, err

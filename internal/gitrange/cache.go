@@ -91,7 +91,7 @@ func (c *Cache) Build(ctx context.Context, id string, env []string) (dir string,
 		err = fmt.Errorf("cannot check out %s in %s: %w", id, c.Dir, err)
 	}
 	if dir = filepath.Join(checkout, c.source.prefix); err == nil {
-		err = c.compile(ctx, dir, stem, env)
+		err = c.run(ctx, c.command, dir, stem, env)
 	}
 	if err == nil {
 		err = atomicfile.Write(stem+".built", []byte(filepath.Base(checkout)))
@@ -109,15 +109,19 @@ func (c *Cache) checkOut(ctx context.Context, id, checkout string) error {
 		return err
 	}
 	_, err := git(ctx, checkout, "-c", noHooks, "checkout", "--quiet", "--detach", id)
+	// Git may report success though it lacked a file's content.
+	if lacking, _ := git(ctx, checkout, "rev-list", "--objects", "--no-walk", "--missing=print", id); strings.Contains("\n"+lacking, "\n?") {
+		return errors.New("this partial clone lacks some of its files; bisect in a full clone")
+	}
 	return err
 }
 
-func (c *Cache) compile(ctx context.Context, dir, stem string, env []string) error {
+func (c *Cache) run(ctx context.Context, command, dir, stem string, env []string) error {
 	output, err := "", error(nil)
 	if _, missing := os.Stat(dir); missing != nil {
 		err = fmt.Errorf("it has no folder %s", c.source.prefix)
-	} else if c.command != "" {
-		cmd := shell.Command(ctx, c.command)
+	} else if command != "" {
+		cmd := shell.Command(ctx, command)
 		cmd.Dir = dir
 		cmd.Env = append(withoutGitPaths(cmd.Environ()), env...)
 		output, err = shell.Run(cmd)
@@ -135,6 +139,11 @@ func (c *Cache) compile(ctx context.Context, dir, stem string, env []string) err
 		return err
 	}
 	return failure
+}
+
+// Install runs a command in a built checkout, every time. Its failure is a *BuildError.
+func (c *Cache) Install(ctx context.Context, command, id, dir string, env []string) error {
+	return c.run(ctx, command, dir, filepath.Join(c.Dir, id), env)
 }
 
 // ForgetFailures lets the next run try again the commits that did not build, as the cause may lie outside them.

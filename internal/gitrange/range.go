@@ -31,7 +31,8 @@ type Range struct {
 // A Commit is one of a Range.
 type Commit struct {
 	ID, Subject string
-	Parents     []int // indices; a parent outside the range counts as its older end
+	Parents     []int // indices
+	Outside     bool  // it is before the older end, and only the parent of a commit in the range
 }
 
 // Resolve reads "OLDER..NEWER" in the repository that holds dir.
@@ -54,7 +55,7 @@ func Resolve(ctx context.Context, dir, spec string) (*Range, error) {
 			name = "HEAD"
 		}
 		if ends[i], err = git(ctx, dir, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}"); err != nil {
-			return nil, fmt.Errorf("%q is not a commit of this repository", name)
+			return nil, fmt.Errorf("%q is not a commit of this repository; in a shallow clone, fetch more of it", name)
 		}
 	}
 	base, err := git(ctx, dir, "merge-base", ends[0], ends[1])
@@ -83,17 +84,26 @@ func (r *Range) list(ctx context.Context, dir, older, newer string) error {
 		return err
 	}
 	index := map[string]int{}
+	add := func(c Commit) {
+		index[c.ID], r.Commits = len(r.Commits), append(r.Commits, c)
+	}
 	for line := range strings.SplitSeq(first+"\n"+rest, "\n") {
 		ids, subject, isCommit := strings.Cut(line, "\x00")
 		if !isCommit {
 			continue
 		}
 		fields := strings.Fields(ids)
-		c := Commit{ID: fields[0], Subject: subject, Parents: []int{0}}
+		c := Commit{ID: fields[0], Subject: subject, Parents: []int{}}
 		for _, parent := range fields[1:] {
+			if c.ID == older {
+				break
+			}
+			if _, listed := index[parent]; !listed {
+				add(Commit{ID: parent, Subject: "(where a merged branch began)", Outside: true})
+			}
 			c.Parents = append(c.Parents, index[parent])
 		}
-		index[c.ID], r.Commits = len(r.Commits), append(r.Commits, c)
+		add(c)
 	}
 	if len(r.Commits) > mostCommits+1 {
 		return fmt.Errorf("it holds over %d commits; name a later start", mostCommits)

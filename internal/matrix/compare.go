@@ -25,6 +25,9 @@ func (d *Difference) Exceeds(other *Difference) bool {
 // compare returns the largest difference of any of first's outputs in any of the replies.
 func compare(first op.Reply, replies []op.Reply) *Difference {
 	worst := &Difference{}
+	if replies == nil {
+		replies = []op.Reply{{}} // to refuse what the first build took is a difference
+	}
 	for _, reply := range replies {
 		for _, name := range slices.Sorted(maps.Keys(first.Tensors)) {
 			if d := subtract(first.Tensors[name], reply.Tensors[name]); d.Exceeds(worst) {

@@ -100,7 +100,7 @@ func (r *Result) fill(ctx context.Context, config Config) (err error) {
 			if i == 0 && replies != nil {
 				first = replies[0]
 			}
-			if config.Compare && first.Tensors != nil && replies != nil {
+			if config.Compare && first.Tensors != nil && r.Down[i] == "" {
 				row.Cells[i].Difference = compare(first, replies)
 			}
 		}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/bisect"
@@ -15,7 +16,7 @@ func BisectText(r *bisect.Result, notes []string, replay func(file string) strin
 	p.followed(r, replay)
 	var steps [][]string
 	for _, step := range r.Steps {
-		steps = append(steps, []string{"", abbreviated(step.Build), string(step.State), step.Detail})
+		steps = append(steps, []string{"", strings.TrimSpace(fmt.Sprintf("%s %.40s", abbreviated(step.Build), step.Subject)), string(step.State), step.Detail})
 	}
 	if steps != nil {
 		p.table(steps)
@@ -34,19 +35,16 @@ func BisectText(r *bisect.Result, notes []string, replay func(file string) strin
 	case r.Candidates != nil:
 		p.heading("the first %s build is one of %s: %s", sought, strings.Join(r.Candidates, ", "), r.Reason)
 	default:
-		p.heading("UNTESTABLE: %s", r.Reason)
+		p.heading("UNTESTABLE: %s", abbreviated(r.Reason))
 	}
 	p.lines("note", "", notes)
 	return p.String()
 }
 
-// abbreviated shortens a commit's id.
-func abbreviated(build string) string {
-	if len(build) >= 40 && strings.Trim(build, "0123456789abcdef") == "" {
-		return build[:12]
-	}
-	return build
-}
+var commitID = regexp.MustCompile(`(^| )([0-9a-f]{12})[0-9a-f]{28,52}\b`)
+
+// abbreviated shortens the ids of commits.
+func abbreviated(text string) string { return commitID.ReplaceAllString(text, "$1$2") }
 
 func (p *page) followed(r *bisect.Result, replay func(file string) string) {
 	for _, f := range r.BadEnd.Findings {

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/matrix"
@@ -69,12 +70,16 @@ func (p *page) differences(r *matrix.Result, build int) {
 	d := worst.Cells[build].Difference
 	p.heading("%s differs from %s in %d of %s", r.Builds[build], other, differed, count(compared, "case"))
 	p.field("most", "at %s", describeCase(worst.Operator.Space, worst.Calls[len(worst.Calls)-1]))
+	if cell := worst.Cells[build]; math.IsNaN(d.NRMSE) && cell.Message != "" {
+		p.field("", "%s", cell.Message)
+		return
+	}
 	p.field("", "%d of %d elements of %s, by up to %.3g; NRMSE %.3g", d.Elements, d.Of, d.Output, d.Largest, d.NRMSE)
 }
 
 func describeCell(cell matrix.Cell) string {
 	switch d := cell.Difference; {
-	case cell.Status != campaign.Failed && d != nil && d.Elements > 0:
+	case cell.Status != campaign.Failed && cell.Status != campaign.Refused && d != nil && d.Elements > 0:
 		return fmt.Sprintf("differs %.2g", d.NRMSE)
 	case cell.Status == campaign.Passed:
 		return "."
