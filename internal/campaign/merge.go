@@ -126,8 +126,12 @@ func (r *run) continuedBy(ctx context.Context, f *Finding) (*Finding, error) {
 }
 
 // outranks reports whether f, a repeat of the other, says more plainly what the bug is.
-func (f *Finding) outranks(other *Finding) bool {
-	return f.Region != nil && other.Region != nil && f.reliable() && !f.isFaint() && len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData()
+func (f *Finding) outranks(other *Finding, space *shapes.Space) bool {
+	if f.Region == nil || other.Region == nil || !f.reliable() || f.isFaint() {
+		return false
+	}
+	muchSmaller := 4*space.Cost(f.Case().Shape) < space.Cost(other.Case().Shape)
+	return len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData() || other.dependsOnData() && muchSmaller
 }
 
 // absorb merges the findings that f, now that its region is known or has grown, shows to be one bug with it.

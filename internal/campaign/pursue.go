@@ -66,7 +66,7 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 		err = r.explain(ctx, f, original)
 	}
 	switch {
-	case original != nil && f.outranks(original):
+	case original != nil && f.outranks(original, r.operator.Space):
 		r.result.Findings[slices.Index(r.result.Findings, original)] = f
 		f.Also, f.Others, original.Also = original.parts(), original.Others+1, nil
 		original = nil

@@ -119,12 +119,12 @@ func (r *run) measure(ctx context.Context, f *Finding, patience int) (err error)
 // one kernel, and then gives it a rate. Chance that is seeded at start-up would otherwise pass for a history.
 func (r *run) comesAndGoes(ctx context.Context, f *Finding) (bool, error) {
 	const patience, turnsToSee = 30, 3
-	turns, before := 0, 0
+	turns, failedBefore, runsBefore := 0, 0, 0
 	failed, runs, err := r.tally(ctx, f, scene{}, f.Case(), func(failed, runs int) bool {
-		if fails := failed > before; runs > 0 && fails == (turns%2 == 0) {
+		if fails := failed > failedBefore; runs > runsBefore && fails == (turns%2 == 0) {
 			turns++
 		}
-		before = failed
+		failedBefore, runsBefore = failed, runs
 		return turns == turnsToSee || runs == patience || f.Kind == op.Hang && failed > runsPerHang
 	})
 	if err != nil || turns < turnsToSee {
