@@ -1,5 +1,5 @@
-// Package simd holds the few inner loops that are worth assembly. Each has a
-// plain Go twin that gives the same bits, so results do not depend on the processor.
+// Package simd holds the few inner loops that are worth assembly. Each has a plain Go
+// twin. Those in this file give the same bits, so the model's results do not depend on the processor.
 package simd
 
 import "github.com/x448/float16"

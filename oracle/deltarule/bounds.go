@@ -51,6 +51,7 @@ func newBounds(in *rule.Inputs, arithmetic oracle.Arithmetic) *bounds {
 
 func (b *bounds) start(state []float64) {
 	b.terms.start(state)
+	b.unjudgeable = ""
 	b.norm = math.Sqrt(b.whole.peak)
 	b.gateSum, b.carried, b.gated, b.echo, b.worstEcho, b.keys = 0, 0, 0, 0, 0, 0
 	b.gates.reset()
@@ -61,8 +62,8 @@ func (b *bounds) start(state []float64) {
 }
 
 func (b *bounds) advance(tok *token) {
-	decay, kk := slices.Max(tok.decay), dot(tok.k, tok.k)
-	operands, energy := b.terms.advance(tok, decay*decay, kk)
+	decay, kk, operands, energy := tok.decay, tok.kk, tok.operands, tok.wholeEnergy
+	b.terms.advance(tok)
 
 	b.gates.push(min(tok.steepest, steepestGate))
 	b.gateSum = max(decay*b.gateSum, b.gates.value())
@@ -108,12 +109,14 @@ func (b *bounds) amplification() float64 {
 // ofOutput bounds the latest token's output row, and fills in its elements' shares.
 func (b *bounds) ofOutput(tok *token, shares []float32) oracle.Bound {
 	qq := dot(tok.q, tok.q)
-	squared := max(dot(tok.read, tok.read), qq*b.whole.size()/b.dk, b.alongQuery)
+	squared := max(dot(tok.read, tok.read), qq*b.whole.size()/b.dk, tok.alongQuery)
 	// q may underflow before or after the scale is applied to it.
 	floor := math.Sqrt(b.dv)*max(1, b.scale) + b.amplification()*(max(1, b.scale)+b.scale*math.Sqrt(qq))
 	bound, share := b.bound(b.scale*math.Sqrt(squared), floor)
+	perColumn, perSquare, even := inverse(b.whole.size()), inverse(squared), 1/b.dv
+	columns := b.columns[:len(tok.read)]
 	for j, x := range tok.read {
-		shares[j] = share(max(b.columnShare(j), ratio(x*x, squared)))
+		shares[j] = share.of(larger(larger(columns[j].size()*perColumn, even), x*x*perSquare))
 	}
 	return bound
 }
@@ -127,26 +130,34 @@ func (b *bounds) ofState(state []float64, shares []float32) oracle.Bound {
 	for d := range channels {
 		channels[d] = b.channelShare(d)
 	}
+	perSquare := inverse(squared)
 	for j := range b.columns {
-		column := b.columnShare(j)
+		column, row, shares := b.columnShare(j), state[j*len(channels):][:len(channels)], shares[j*len(channels):][:len(channels)]
 		for d, channel := range channels {
-			i := j*len(channels) + d
-			shares[i] = share(max(column*channel, ratio(state[i]*state[i], squared)))
+			shares[d] = share.of(larger(column*channel, row[d]*row[d]*perSquare))
 		}
 	}
 	return bound
 }
 
-// bound returns the Bound of a row, and a function from an element's part of
-// the row's squared size to its share. Underflow can fall on any one element.
-func (b *bounds) bound(size, underflows float64) (oracle.Bound, func(part float64) float32) {
+// A sharing is the part of a row's bound that is underflow, which can fall on any one element.
+type sharing float64
+
+// of returns the share of an element that has this part of the row's squared size.
+func (absolute sharing) of(part float64) float32 {
+	if part > 1 {
+		part = 1
+	}
+	return float32(absolute) + float32(1-absolute)*float32(math.Sqrt(float64(float32(part))))
+}
+
+func inverse(x float64) float64 { return 1 / max(x, 1e-300) }
+
+func (b *bounds) bound(size, underflows float64) (oracle.Bound, sharing) {
 	noise, drift := b.relative()
 	floor := b.arithmetic.Precision.Underflow() * underflows
 	bound := oracle.Bound{Size: size, Noise: noise * size, Drift: drift*size + floor}
-	absolute := floor / bound.Unit()
-	return bound, func(part float64) float32 {
-		return float32(absolute + (1-absolute)*math.Sqrt(min(part, 1)))
-	}
+	return bound, sharing(floor / bound.Unit())
 }
 
 func (b *bounds) checkToken(tok *token, kk float64) {
@@ -155,6 +166,10 @@ func (b *bounds) checkToken(tok *token, kk float64) {
 		b.unjudgeable = "beta·|k|² exceeds 2, where the recurrence itself can diverge"
 	case b.worstEcho > longestEcho && b.arithmetic.Precision != oracle.F32:
 		b.unjudgeable = fmt.Sprintf("beta stays so close to 2 that %s errors are never damped", b.arithmetic.Precision)
+	}
+	// Whole norms are at hand, and nearly always show that no element is close.
+	if larger(1, b.scale)*math.Sqrt(dot(tok.read, tok.read))+math.Abs(tok.beta)*math.Sqrt(2*tok.operands)+math.Sqrt(tok.wholeEnergy) < b.overflow {
+		return
 	}
 	b.checkRange(tok.read, max(1, b.scale))
 	for j, v := range tok.v {

@@ -1,6 +1,10 @@
 package deltarule
 
-import "math"
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+)
 
 // An envelope is the squared size of the terms that went into a state, or into
 // one row of it. Rounding errors are relative to that, not to the state, which
@@ -10,15 +14,23 @@ type envelope struct {
 	peak    float64 // the largest state so far, decayed: a chunk's result is computed against it
 }
 
-func (e *envelope) size() float64 { return max(e.written, e.peak) }
+func (e *envelope) size() float64 { return larger(e.written, e.peak) }
 
 // advance takes in one token and returns the weight of its write. kept is the
 // square of the decay, operands is |v|² + |S·k|², and energy the new |S|².
-func (e *envelope) advance(kept, beta, kk float64, dk int, operands, energy float64) float64 {
-	weight := beta * beta * (operands + kept*e.peak*kk/float64(dk))
-	e.written = kept*e.written + weight*kk
-	e.peak = max(kept*e.peak, energy)
+func (e *envelope) advance(kept, beta, kk, meanKK, operands, energy float64) float64 {
+	peak := kept * e.peak
+	weight := beta * beta * (operands + peak*meanKK)
+	e.written, e.peak = kept*e.written+weight*kk, larger(peak, energy)
 	return weight
+}
+
+// larger is max without its care for NaN, which the range checks see to.
+func larger(a, b float64) float64 {
+	if a > b {
+		return a
+	}
+	return b
 }
 
 // terms follows the size of what one head has summed: in all, per value
@@ -26,20 +38,18 @@ func (e *envelope) advance(kept, beta, kk float64, dk int, operands, energy floa
 type terms struct {
 	whole   envelope
 	columns []envelope
-	// directions is the lower triangle of the decayed sum of weight·k·kᵀ. Along
+	// channels is the diagonal of C, the decayed sum of weight·k·kᵀ. Along
 	// repeated keys errors pile up, instead of averaging out over dk.
-	directions []float64
-	initial    []float64 // per key channel, the energy of the initial state
-	remaining  float64   // the share of that energy which decay has left
-	alongQuery float64   // qᵀ·directions·q for the latest token
+	channels  []float64
+	initial   []float64 // per key channel, the energy of the initial state
+	remaining float64   // the share of that energy which decay has left
 }
 
 func newTerms(dk, dv int) terms {
-	return terms{columns: make([]envelope, dv), directions: make([]float64, dk*(dk+1)/2), initial: make([]float64, dk)}
+	return terms{columns: make([]envelope, dv), channels: make([]float64, dk), initial: make([]float64, dk)}
 }
 
 func (t *terms) start(state []float64) {
-	clear(t.directions)
 	clear(t.initial)
 	t.remaining = 1
 	dk, total := len(t.initial), 0.0
@@ -55,28 +65,24 @@ func (t *terms) start(state []float64) {
 	t.whole = envelope{total, total}
 }
 
-// advance takes in one token, and returns its |v|² + |S·k|² and the new |S|².
-func (t *terms) advance(tok *token, kept, kk float64) (operands, energy float64) {
-	for j, v := range tok.v {
-		column := v*v + tok.predicted[j]*tok.predicted[j]
-		t.columns[j].advance(kept, tok.beta, kk, len(tok.k), column, tok.energy[j])
-		operands += column
-		energy += tok.energy[j]
+// weigh fills in the sizes of a block's writes, which C needs before the terms take them in.
+func (t *terms) weigh(block []token) {
+	ahead := t.whole
+	for i := range block {
+		tok := &block[i]
+		tok.operands, tok.wholeEnergy = dot(tok.v, tok.v)+dot(tok.predicted, tok.predicted), floats.Sum(tok.energy)
+		tok.weight = ahead.advance(tok.decay*tok.decay, tok.beta, tok.kk, tok.kk/float64(len(tok.k)), tok.operands, tok.wholeEnergy)
 	}
-	weight := t.whole.advance(kept, tok.beta, kk, len(tok.k), operands, energy)
-	t.remaining *= kept
+}
 
-	t.alongQuery = 0
-	for d, rest := 0, t.directions; d < len(tok.k); d, rest = d+1, rest[d+1:] {
-		row, k, q := rest[:d+1], tok.k[:d+1], tok.q[:d+1]
-		written, along := weight*k[d], 0.0
-		for i := range row {
-			row[i] = kept*row[i] + written*k[i]
-			along += row[i] * q[i]
-		}
-		t.alongQuery += q[d] * (2*along - row[d]*q[d])
+func (t *terms) advance(tok *token) {
+	kept, beta, kk, meanKK := tok.decay*tok.decay, tok.beta, tok.kk, tok.kk/float64(len(tok.k))
+	columns, predicted, energy := t.columns[:len(tok.v)], tok.predicted[:len(tok.v)], tok.energy[:len(tok.v)]
+	for j, v := range tok.v {
+		columns[j].advance(kept, beta, kk, meanKK, v*v+predicted[j]*predicted[j], energy[j])
 	}
-	return operands, energy
+	t.whole.advance(kept, beta, kk, meanKK, tok.operands, tok.wholeEnergy)
+	t.remaining = negligible(t.remaining * kept)
 }
 
 // columnShare returns the part of the squared error that one value column may
@@ -87,7 +93,7 @@ func (t *terms) columnShare(j int) float64 {
 
 // channelShare is columnShare for a key channel of the state.
 func (t *terms) channelShare(d int) float64 {
-	written := t.directions[d*(d+3)/2] + t.remaining*t.initial[d]
+	written := t.channels[d] + t.remaining*t.initial[d]
 	return max(ratio(written, t.whole.written), 1/float64(len(t.initial)))
 }
 

@@ -2,6 +2,7 @@ package ascend
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -154,9 +155,10 @@ func compare(got, want []float64) (cosine, nrmse float64) {
 func BenchmarkModelShape(b *testing.B) {
 	shape := shapes.Shape{Lens: []int{128}, Axes: map[string]int{"hqk": 16, "hv": 16, "dk": 128, "dv": 128}}
 	call, _ := cases.Build(shapes.Case{Shape: shape, DType: tensor.F16, Recipe: 1})
-	b.Run("oracle", func(b *testing.B) {
+	b.Run("plain-oracle", func(b *testing.B) {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 		for b.Loop() {
-			reference.Reference(call, oracle.Arithmetic{})
+			reference.Specification(call, oracle.Arithmetic{})
 		}
 	})
 	for _, build := range []string{"cube", "vector"} {
