@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"op"},
 	{"op/*", "properties", "corpus", "variants/aicore"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
-	{"internal/bisect", "internal/matrix", "internal/score"},
+	{"internal/bisect", "internal/matrix", "internal/score", "internal/bench"},
 	{"operators", "variants", "internal/report"},
 	{"internal/htmlreport", "internal/junit"},
 	{".", "cli"},
@@ -23,7 +23,7 @@ var layers = [][]string{
 }
 
 // engine holds the packages that must know no operator and no variant.
-var engine = []string{"shapes", "oracle", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix"}
+var engine = []string{"shapes", "oracle", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix", "internal/bench"}
 
 func layerOf(pkg string) int {
 	for _, name := range []string{pkg, path.Dir(pkg) + "/*"} {

@@ -59,7 +59,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 	root.AddCommand(
 		in.checkCommand(), in.replayCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand(),
 		in.bisectCommand(), in.matrixCommand(), in.reproCommand(), in.inspectCommand(), in.probeCommand(), in.scoreCommand(),
-		in.mergeCommand(), in.reportCommand(),
+		in.mergeCommand(), in.reportCommand(), in.benchCommand(),
 	)
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(append([]string{}, args[1:]...))

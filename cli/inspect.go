@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -69,11 +67,6 @@ kernel refuses the shape.`,
 	return command
 }
 
-var (
-	assignment = regexp.MustCompile(`(\w)=(\d)`)
-	seqLens    = regexp.MustCompile(`seq_lens=(\[.*\])`)
-)
-
 func inspectedCase(operator *op.Operator, sizes []string, caseFile string) (shapes.Case, error) {
 	if caseFile != "" {
 		saved, err := loadOneCase(caseFile)
@@ -84,22 +77,8 @@ func inspectedCase(operator *op.Operator, sizes []string, caseFile string) (shap
 	}
 	// A shape may be pasted from a finding, with its type and values after it.
 	text, _, _ := strings.Cut(strings.Join(sizes, " "), ", f16")
-	var lens []int
-	if list := seqLens.FindStringSubmatch(text); list != nil {
-		if json.Unmarshal([]byte(list[1]), &lens) != nil {
-			return shapes.Case{}, fmt.Errorf("seq_lens is %s; write every length out, as in [64,3], or use --case", list[1])
-		}
-		text = strings.Replace(text, list[0], "", 1)
-	}
-	region, err := operator.Space.Region(assignment.ReplaceAllString(strings.Join(strings.Fields(text), ","), "$1==$2"), false)
-	if err != nil {
-		return shapes.Case{}, err
-	}
-	c := shapes.Case{Shape: region.Smallest(), DType: tensor.F16, Recipe: 1}
-	if lens != nil {
-		c.Shape.Lens = lens
-	}
-	return c, nil
+	shape, err := operator.Space.Parse(text)
+	return shapes.Case{Shape: shape, DType: tensor.F16, Recipe: 1}, err
 }
 
 func (in *invocation) probeCommand() *cobra.Command {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/matrix"
 	"github.com/opdiff/opdiff/internal/report"
 	"github.com/opdiff/opdiff/variants/ascend"
@@ -41,7 +42,7 @@ A dot is a pass. It exits with 1 if any cell fails, or with --compare differs.`,
 				return err
 			}
 			for _, t := range targets {
-				config.Builds = append(config.Builds, matrix.Build{Name: t.name, Target: t.Target})
+				config.Builds = append(config.Builds, campaign.Build{Name: t.name, Target: t.Target})
 			}
 			if config.Compare && len(targets) < 2 {
 				return errors.New("--compare needs two or more --builds")

@@ -18,8 +18,12 @@ import (
 type outputs struct{ jsonFile, junitFile, htmlFile string }
 
 func (o *outputs) register(set *pflag.FlagSet) {
-	set.StringVar(&o.jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
+	o.registerJSON(set)
 	o.registerReports(set)
+}
+
+func (o *outputs) registerJSON(set *pflag.FlagSet) {
+	set.StringVar(&o.jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
 }
 
 func (o *outputs) registerReports(set *pflag.FlagSet) {
@@ -29,11 +33,7 @@ func (o *outputs) registerReports(set *pflag.FlagSet) {
 
 // publish writes a result as text, and to each file that was asked for. One that cannot be written does not stop the others.
 func (in *invocation) publish(o *outputs, text string, result *record.Result) error {
-	_, err := io.WriteString(in.textOutput(o.jsonFile, o.junitFile, o.htmlFile), text)
-	if err != nil {
-		err = fmt.Errorf("cannot print the result: %w", err)
-	}
-	return cmp.Or(err, in.write(o.jsonFile, func() ([]byte, error) { return record.Encode(result) }), in.writeReports(o, result))
+	return cmp.Or(in.say(text, o.jsonFile, o.junitFile, o.htmlFile), in.write(o.jsonFile, func() ([]byte, error) { return record.Encode(result) }), in.writeReports(o, result))
 }
 
 func (in *invocation) writeReports(o *outputs, results ...*record.Result) error {
@@ -44,10 +44,15 @@ func (in *invocation) writeReports(o *outputs, results ...*record.Result) error 
 
 // print writes a result as text, and as JSON if jsonFile is set.
 func (in *invocation) print(jsonFile, text string, encode func() ([]byte, error)) error {
-	if _, err := io.WriteString(in.textOutput(jsonFile), text); err != nil {
+	return cmp.Or(in.say(text, jsonFile), in.write(jsonFile, encode))
+}
+
+// say prints a result's text, out of the way of the files that are written with it.
+func (in *invocation) say(text string, files ...string) error {
+	if _, err := io.WriteString(in.textOutput(files...), text); err != nil {
 		return fmt.Errorf("cannot print the result: %w", err)
 	}
-	return in.write(jsonFile, encode)
+	return nil
 }
 
 // write does nothing without a path.

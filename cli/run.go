@@ -37,8 +37,13 @@ func (f *runFlags) registerFailFast(set *pflag.FlagSet) {
 }
 
 func (f *runFlags) register(set *pflag.FlagSet) {
-	f.set, set.SortFlags = set, false
 	f.outputs.register(set)
+	f.registerKernel(set)
+}
+
+// registerKernel adds the flags that say how a kernel is run and judged.
+func (f *runFlags) registerKernel(set *pflag.FlagSet) {
+	f.set, set.SortFlags = set, false
 	set.DurationVar(&f.config.Timeout, "timeout", campaign.DefaultTimeout, "longest wait for one call")
 	set.DurationVar(&f.startTimeout, "start-timeout", external.DefaultStartTimeout, "longest wait for a kernel to start")
 	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")

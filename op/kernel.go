@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 
+	"time"
+
 	"github.com/opdiff/opdiff/tensor"
 )
 
@@ -21,6 +23,8 @@ type Call struct {
 type Reply struct {
 	Tensors map[string]tensor.Tensor
 	Log     string // the tail of what the kernel printed, shown if the answer is wrong
+	// KernelTime, if not 0, is the time of the kernel alone, without copies to and from it.
+	KernelTime time.Duration
 }
 
 // A Kernel is an implementation under test. It gets one call at a time.

@@ -49,6 +49,14 @@ type Operator struct {
 	Maps map[string][2]string
 	// Chunks gives the usual chunk length of a coordinate, such as 64 tokens.
 	Chunks map[string]int
+	// Workloads are shapes worth timing. The first one's group is the default.
+	Workloads []Workload
+}
+
+// A Workload is a named shape.
+type Workload struct {
+	Name, Group string
+	Shape       shapes.Shape
 }
 
 // A Relation is a property of several calls, such as that two halves give what the whole does.

@@ -24,6 +24,7 @@ func Add() *op.Operator {
 		Oracle:    reference.Reference,
 		Modest:    1e5,
 		Maps:      map[string][2]string{"out": {"", "element"}},
+		Workloads: []op.Workload{{Name: "million", Group: "default", Shape: shapes.Shape{Axes: map[string]int{"n": 1 << 20}}}},
 		Locate: func(_ shapes.Shape, _ string, index []int) []op.Coordinate {
 			return op.Place([]string{"element"}, index...)
 		},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
@@ -15,13 +16,20 @@ import (
 // A Runner runs given cases on one target, for those who compare several targets.
 type Runner struct{ run *run }
 
+// A Build is a target among several.
+type Build struct {
+	Name   string
+	Target op.Target
+}
+
 // An Attempt is one run of a case.
 type Attempt struct {
 	Status  Status
 	Reason  string   // for Refused and Unjudged
 	Finding *Finding // for Failed
 	Metrics []properties.Metrics
-	Reply   op.Reply // to the last call, if there was one
+	Reply   op.Reply      // to the last call, if there was one
+	Elapsed time.Duration // that it took
 }
 
 // Open starts the config's target.
@@ -60,7 +68,7 @@ func (r *Runner) Run(ctx context.Context, saved corpus.Saved) (Attempt, error) {
 	}
 	r.run.result.count(o)
 	r.run.result.Saved = nil // it would grow with every run
-	attempt := Attempt{Status: o.status, Reason: o.reason, Metrics: o.Metrics, Reply: o.reply}
+	attempt := Attempt{Status: o.status, Reason: o.reason, Metrics: o.Metrics, Reply: o.reply, Elapsed: o.elapsed}
 	if o.status == Failed {
 		attempt.Finding = r.run.newFinding(calls, o)
 		attempt.Finding.File = saved.Path
@@ -90,6 +98,23 @@ func (r *Runner) Deepen(c, edge, neighbour shapes.Case, tile int) (path []shapes
 		path = append(path, c)
 	}
 	return path
+}
+
+// PlainCases returns for each runner the case of a shape with plain values, in a type that all declare if there is one.
+func PlainCases(runners []*Runner, shape shapes.Shape) (cases []shapes.Case, err error) {
+	first := runners[0].run
+	c, err := first.draw(first.region, 0) // for its recipe
+	c.Shape, c.Options, c.Values, c.Seed = shape, nil, nil, 1
+	for _, dtype := range slices.Backward(first.caps.Activations()) {
+		if !slices.ContainsFunc(runners, func(r *Runner) bool { return !slices.Contains(r.run.caps.Activations(), dtype) }) {
+			c.DType = dtype
+		}
+	}
+	for _, r := range runners {
+		c.StateDType = r.run.caps.StateDType(c.DType)
+		cases = append(cases, c)
+	}
+	return cases, err
 }
 
 // Generate returns the first cases of the campaign that the config describes.

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/op"
@@ -80,8 +81,9 @@ type outcome struct {
 	status Status
 	reason string // for Refused and Unjudged
 	Failure
-	usage map[properties.Check]float64
-	reply op.Reply
+	usage   map[properties.Check]float64
+	reply   op.Reply
+	elapsed time.Duration
 }
 
 func (o outcome) shows(f Failure) bool { return o.status == Failed && o.Shows(f) }
@@ -156,7 +158,9 @@ func (r *run) attemptNow(ctx context.Context, c shapes.Case) (outcome, error) {
 
 func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
 	r.calls++
+	started := time.Now()
 	reply, err := r.session.call(ctx, t.call)
+	elapsed := time.Since(started)
 	if failure, ok := errors.AsType[*op.Failure](err); ok {
 		return outcome{trial: t, status: Failed, Failure: Failure{Kind: failure.Kind, Message: failure.Message, Log: failure.Log}}, nil
 	}
@@ -173,7 +177,7 @@ func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
 	} else {
 		verdict = properties.Judge(t.want, reply, r.Limits)
 	}
-	o := outcome{trial: t, status: Passed, reason: verdict.Unjudged, usage: verdict.Usage, reply: reply}
+	o := outcome{trial: t, status: Passed, reason: verdict.Unjudged, usage: verdict.Usage, reply: reply, elapsed: elapsed}
 	o.Metrics = verdict.Metrics
 	switch {
 	case verdict.Violation != nil:

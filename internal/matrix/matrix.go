@@ -12,18 +12,12 @@ import (
 // A Config describes a matrix.
 type Config struct {
 	Campaign campaign.Config // without a Target
-	Builds   []Build
+	Builds   []campaign.Build
 	// Cases are the rows. Without any, the campaign's are generated for the first build that starts.
 	Cases []corpus.Saved
 	Runs  int // of each case on each build
 	// Compare also holds each build's outputs against the first one's.
 	Compare bool
-}
-
-// A Build is one column.
-type Build struct {
-	Name   string
-	Target op.Target
 }
 
 // A Result is a table of cases by builds.
@@ -64,8 +58,8 @@ func (r *Result) fill(ctx context.Context, config Config) (err error) {
 	if err := campaign.Validate(config.Campaign.Operators, config.Cases); err != nil {
 		return err
 	}
-	var references memo
-	config.Campaign.Operators = references.wrap(config.Campaign.Operators)
+	var forget func()
+	config.Campaign.Operators, forget = campaign.ShareOracle(config.Campaign.Operators)
 	runners := make([]*campaign.Runner, len(config.Builds))
 	for i, build := range config.Builds {
 		r.Builds, config.Campaign.Target = append(r.Builds, build.Name), build.Target
@@ -81,7 +75,7 @@ func (r *Result) fill(ctx context.Context, config Config) (err error) {
 		}
 	}
 	for _, saved := range config.Cases {
-		clear(references.results)
+		forget()
 		row := Row{Saved: saved, Cells: make([]Cell, len(runners))}
 		row.Operator, _ = campaign.Operator(config.Campaign.Operators, saved.Op) // validated above
 		var first op.Reply

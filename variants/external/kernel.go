@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -141,7 +142,12 @@ func (k *kernel) interpret(reply tensor.File) (op.Reply, error) {
 	const statuses = "use ok, unsupported, error or fault"
 	switch status := reply.Metadata["status"]; status {
 	case statusOK:
-		return op.Reply{Tensors: reply.Tensors, Log: log}, nil
+		// A time that cannot be read is no time, and no fault of the values.
+		nanoseconds, err := strconv.ParseInt(reply.Metadata["kernel_ns"], 10, 64)
+		if err != nil || nanoseconds < 0 {
+			nanoseconds = 0
+		}
+		return op.Reply{Tensors: reply.Tensors, Log: log, KernelTime: time.Duration(nanoseconds)}, nil
 	case statusUnsupported:
 		if message == "" {
 			return op.Reply{}, op.ErrUnsupported

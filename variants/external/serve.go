@@ -1,6 +1,7 @@
 package external
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,7 +117,7 @@ func (s *server) answer(ctx context.Context, payload []byte) error {
 		return ctx.Err()
 	case err == nil:
 		s.writeLog(reply.Log)
-		return s.writeReply(reply.Tensors, map[string]string{"status": statusOK, "kernel_ns": strconv.FormatInt(elapsed.Nanoseconds(), 10)})
+		return s.writeReply(reply.Tensors, map[string]string{"status": statusOK, "kernel_ns": strconv.FormatInt(cmp.Or(reply.KernelTime, elapsed).Nanoseconds(), 10)})
 	case errors.Is(err, op.ErrUnsupported):
 		// The far side wraps the message in ErrUnsupported again.
 		message := strings.TrimPrefix(err.Error()+": ", op.ErrUnsupported.Error()+": ")

@@ -1,4 +1,4 @@
-package matrix
+package campaign
 
 import (
 	"crypto/sha256"
@@ -10,28 +10,24 @@ import (
 	"github.com/opdiff/opdiff/oracle"
 )
 
-// A memo lets the builds of a row share the oracle's results. Error bounds
-// follow the declared arithmetic, so builds that differ in that do not share.
-type memo struct {
-	results map[[sha256.Size]byte]*oracle.Result
-}
-
-func (m *memo) wrap(operators []*op.Operator) (wrapped []*op.Operator) {
-	m.results = map[[sha256.Size]byte]*oracle.Result{}
+// ShareOracle returns operators that compute each reference once, until forget is called. They are for one goroutine.
+// Error bounds follow the declared arithmetic, so runners that differ in that do not share.
+func ShareOracle(operators []*op.Operator) (wrapped []*op.Operator, forget func()) {
+	results := map[[sha256.Size]byte]*oracle.Result{}
 	for _, operator := range operators {
 		shared := *operator
 		shared.Oracle = func(call op.Call, arithmetic oracle.Arithmetic) (want *oracle.Result, err error) {
 			key := digest(call, arithmetic)
-			if want = m.results[key]; want == nil {
+			if want = results[key]; want == nil {
 				if want, err = operator.Oracle(call, arithmetic); err == nil {
-					m.results[key] = want
+					results[key] = want
 				}
 			}
 			return want, err
 		}
 		wrapped = append(wrapped, &shared)
 	}
-	return wrapped
+	return wrapped, func() { clear(results) }
 }
 
 func digest(call op.Call, arithmetic oracle.Arithmetic) [sha256.Size]byte {
