@@ -4,7 +4,7 @@ PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
 CASES       ?= 10000
 
-.PHONY: build test lint lint-go lint-python test-real test-remote soak soak-faults soak-ascend soak-bisect bench clean
+.PHONY: build test lint lint-go lint-python test-real test-remote test-arm soak soak-faults soak-ascend soak-bisect bench clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
@@ -58,7 +58,13 @@ soak-ascend:
 soak-bisect:
 	go test ./cmd/opdiff -run 'SixtyFourCommits|AnyMoment' -v -timeout 0 -args -bisections 100
 
-bench:
+# Needs qemu-aarch64, from qemu-user.
+test-arm:
+	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/simd ./oracle/...
+
+bench: $(ENVS)/transformers/.ready
+	go test ./oracle/deltarule -run '^$$' -bench . -count 5
+	$(ENVS)/transformers/bin/python oracle/deltarule/testdata/torch_loop.py
 	go test ./variants/ascend -run '^$$' -bench . -count 5
 
 $(ENVS)/dev/.ready:
