@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"op"},
 	{"op/*", "properties", "corpus", "variants/aicore"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
-	{"internal/bisect", "internal/matrix", "internal/score", "internal/bench"},
+	{"internal/bisect", "internal/matrix", "internal/score", "internal/bench", "internal/recordtest"},
 	{"operators", "variants", "internal/report"},
 	{"internal/htmlreport", "internal/junit"},
 	{".", "cli"},

@@ -9,14 +9,15 @@ import (
 	"unicode"
 
 	"github.com/opdiff/opdiff/internal/record"
+	"github.com/opdiff/opdiff/internal/recordtest"
 )
 
 const hostile = `"'></title></style></pre><script>alert(1)</script><img src=x>]]><!--&amp;` + "\x1b[31m\r\x00\u202e\u2066\uffff\xff"
 
 func everyKindOfResult(text string) (results []*record.Result) {
-	f := filler{rand.New(rand.NewPCG(1, 2)), text, true}
-	for i, command := range commands {
-		results = append(results, f.result(command, verdicts[i%len(verdicts)]))
+	f := recordtest.Filler{Rand: rand.New(rand.NewPCG(1, 2)), Text: text, Full: true}
+	for i, command := range recordtest.Commands {
+		results = append(results, f.Result(command, recordtest.Verdicts[i%len(recordtest.Verdicts)]))
 	}
 	return results
 }
@@ -65,8 +66,8 @@ func TestPageIsSelfContained(t *testing.T) {
 }
 
 func TestEditedResultsRender(t *testing.T) {
-	f := filler{rand.New(rand.NewPCG(3, 4)), hostile, false}
+	f := recordtest.Filler{Rand: rand.New(rand.NewPCG(3, 4)), Text: hostile, Full: false}
 	for i := range 45 {
-		render(t, f.result(commands[i%len(commands)], verdicts[i%len(verdicts)]))
+		render(t, f.Result(recordtest.Commands[i%len(recordtest.Commands)], recordtest.Verdicts[i%len(recordtest.Verdicts)]))
 	}
 }

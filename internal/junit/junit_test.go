@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/opdiff/opdiff/internal/record"
+	"github.com/opdiff/opdiff/internal/recordtest"
 )
 
 const hostile = `"'></failure><error/><![CDATA[]]><!--&amp;[[ATTACHMENT|secret]]` + "\x1b[31m\r\n\x00\u202e\u2066\uffff\xff"
@@ -92,9 +93,9 @@ func TestNamesDoNotDependOnTheRun(t *testing.T) {
 }
 
 func TestOnlyTheVerdictDecidesWhetherAnEditedResultFails(t *testing.T) {
-	f := filler{rand.New(rand.NewPCG(1, 2)), hostile, false}
+	f := recordtest.Filler{Rand: rand.New(rand.NewPCG(1, 2)), Text: hostile, Full: false}
 	for i := range 300 {
-		r := f.result(commands[i%len(commands)], verdicts[i%len(verdicts)])
+		r := f.Result(recordtest.Commands[i%len(recordtest.Commands)], recordtest.Verdicts[i%len(recordtest.Verdicts)])
 		root := render(t, r)
 		succeeded := r.Verdict == record.Pass || r.Command == record.Bisect && r.FirstBad+r.FirstGood != ""
 		if clean := len(root.all("failure"))+len(root.all("error")) == 0; clean != succeeded {
@@ -105,10 +106,10 @@ func TestOnlyTheVerdictDecidesWhetherAnEditedResultFails(t *testing.T) {
 
 func TestTextStaysText(t *testing.T) {
 	everyKind := func(text string) []node {
-		f := filler{rand.New(rand.NewPCG(3, 4)), text, true}
+		f := recordtest.Filler{Rand: rand.New(rand.NewPCG(3, 4)), Text: text, Full: true}
 		var results []*record.Result
-		for i := range len(commands) * len(verdicts) {
-			results = append(results, f.result(commands[i%len(commands)], verdicts[i%len(verdicts)]))
+		for i := range len(recordtest.Commands) * len(recordtest.Verdicts) {
+			results = append(results, f.Result(recordtest.Commands[i%len(recordtest.Commands)], recordtest.Verdicts[i%len(recordtest.Verdicts)]))
 		}
 		return render(t, results...).all("")
 	}

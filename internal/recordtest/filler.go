@@ -1,4 +1,5 @@
-package htmlreport_test
+// Package recordtest makes odd results, for the tests of those who render them.
+package recordtest
 
 import (
 	"math"
@@ -8,34 +9,35 @@ import (
 	"github.com/opdiff/opdiff/internal/record"
 )
 
-// A filler makes results as no command would: any field may be set, and no two lengths need agree.
+// A Filler makes results as no command would: any field may be set, and no two lengths need agree.
 // It works by reflection so that a field added to the record is covered too.
-type filler struct {
+type Filler struct {
 	*rand.Rand
-	text string
-	full bool // leave nothing empty
+	Text string
+	Full bool // leave nothing empty
 }
 
-func (f filler) result(command, verdict string) *record.Result {
+// Result fills one.
+func (f Filler) Result(command, verdict string) *record.Result {
 	var r record.Result
 	f.fill(reflect.ValueOf(&r).Elem(), 0)
 	r.Command, r.Verdict = command, verdict
 	return &r
 }
 
-func (f filler) fill(v reflect.Value, depth int) {
+func (f Filler) fill(v reflect.Value, depth int) {
 	const deepest = 9 // findings nest
-	if depth > deepest || !f.full && depth > 0 && f.IntN(4) == 0 {
+	if depth > deepest || !f.Full && depth > 0 && f.IntN(4) == 0 {
 		return
 	}
 	length := 1
-	if !f.full {
+	if !f.Full {
 		length = f.IntN(3)
 	}
 	switch v.Kind() {
 	case reflect.String:
-		words := []string{f.text, "passed", "failed", "skipped", "failing", "fixed", "missing", "pass", "len", "#.? "}
-		if v.SetString(f.text); !f.full {
+		words := []string{f.Text, "passed", "failed", "skipped", "failing", "fixed", "missing", "pass", "len", "#.? "}
+		if v.SetString(f.Text); !f.Full {
 			v.SetString(words[f.IntN(len(words))])
 		}
 	case reflect.Bool:
@@ -69,7 +71,8 @@ func (f filler) fill(v reflect.Value, depth int) {
 	}
 }
 
+// Every value of a result's Command and Verdict.
 var (
-	commands = []string{record.Check, record.Replay, record.Merged, record.Bisect, record.Matrix}
-	verdicts = []string{record.Pass, record.Fail, record.Untestable}
+	Commands = []string{record.Check, record.Replay, record.Merged, record.Bisect, record.Matrix}
+	Verdicts = []string{record.Pass, record.Fail, record.Untestable}
 )

@@ -1,0 +1,28 @@
+package config_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/opdiff/opdiff/internal/config"
+)
+
+func TestAnEditedFileReadsAsACleanOne(t *testing.T) {
+	const clean = "[domains]\nsmall = \"n<9\"\n[targets.a]\ncommand = [\"kernel\"]\nwhere = \"small, n>2\"\n"
+	path := t.TempDir() + "/opdiff.toml"
+	load := func(text string) *config.File {
+		os.WriteFile(path, []byte(text), 0o666)
+		file, err := config.Load(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return file
+	}
+	want, got := load(clean), load("\ufeff"+strings.ReplaceAll(clean, "\n", "  \r\n "))
+	if where, _ := got.Expand(got.Targets["a"].Where); !cmp.Equal(want, got) || where != "n<9, n>2" {
+		t.Errorf("got %+v and %q", got, where)
+	}
+}
