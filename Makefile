@@ -63,9 +63,9 @@ test-arm:
 	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/simd ./oracle/...
 
 bench: $(ENVS)/transformers/.ready
-	go test ./oracle/deltarule -run '^$$' -bench . -count 5
+	go test ./oracle/deltarule -run '^$$' -bench . -count 3
 	$(ENVS)/transformers/bin/python oracle/deltarule/testdata/torch_loop.py
-	go test ./variants/ascend -run '^$$' -bench . -count 5
+	go test ./variants/ascend -run '^$$' -bench . -count 3
 
 $(ENVS)/dev/.ready:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 numpy ml_dtypes ruff mypy

@@ -204,6 +204,15 @@ func (x *exploring) challenge() bool {
 		}
 		return answer != Hidden
 	}
+	for _, a := range x.rule.atoms {
+		// A product claims that either factor alone can reach its bound.
+		for i, axis := range a.axes() {
+			if a.times != none && a.modulus == 0 && a.op == ">=" {
+				names := x.Region.Space.AxisNames()
+				try(x.Region.place(x.set(x.set(x.anchor.Shape, names[axis], 1), names[a.axes()[1-i]], a.bound), x.Budget))
+			}
+		}
+	}
 	for range probesPerRound / 4 {
 		try(x.novelInside())
 		try(x.familiarOutside())

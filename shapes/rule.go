@@ -134,6 +134,13 @@ func (r *Rule) format(change func(atom) atom) []string {
 	return texts
 }
 
+// WithoutUpperBounds returns the rule without its conditions of the form size <= number.
+func (r *Rule) WithoutUpperBounds() *Rule {
+	open := *r
+	open.atoms = slices.DeleteFunc(slices.Clone(r.atoms), func(a atom) bool { return a.op == "<=" && a.modulus == 0 && a.other == none })
+	return &open
+}
+
 func (r *Rule) String() string { return strings.Join(r.Conditions(), ",") }
 
 func (r *Rule) mentions(name string) bool {

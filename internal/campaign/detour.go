@@ -51,13 +51,19 @@ func (d *detour) draw(number, nth int) (shapes.Case, error) {
 		if i < 0 {
 			return moved, nil
 		}
-		choices := d.avoided[i].Rule.Exits()
-		taken := append(slices.Clone(exits), choices[random.IntN(len(choices))])
-		if region := d.region(taken); region != nil {
-			if moved, err = d.run.draw(region, number); err != nil {
-				return c, err
+		// Of two ways out it takes the roomier. One such as len < 2 leaves little to find.
+		choices, before, roomiest := d.avoided[i].Rule.Exits(), exits, 0.0
+		for range 2 {
+			taken := append(slices.Clone(before), choices[random.IntN(len(choices))])
+			if region := d.region(taken); region != nil {
+				other, err := d.run.draw(region, number)
+				if err != nil {
+					return c, err
+				}
+				if cost := d.run.operator.Space.Cost(other.Shape); cost > roomiest {
+					moved, exits, roomiest = other, taken, cost
+				}
 			}
-			exits = taken
 		}
 	}
 	return c, nil

@@ -163,15 +163,21 @@ func (r *run) isPartOf(part, whole *Finding) bool {
 	if part.makesTheMistakeOf(whole) && slices.Index(r.result.Findings, whole) < slices.Index(r.result.Findings, part) {
 		return true
 	}
-	return whole.reliable() && whole.covers(part.Case()) &&
-		(hides(part.Kind, whole.Kind) && isSymptom(part, whole) || part.tracesLike(whole) && !hides(whole.Kind, part.Kind) && r.cornersMeet(part, whole))
+	return whole.reliable() && (hides(part.Kind, whole.Kind) && whole.covers(part.Case()) && isSymptom(part, whole) ||
+		part.tracesLike(whole) && !hides(whole.Kind, part.Kind) && r.cornersMeet(part, whole))
 }
 
-// cornersMeet reports whether each step down from part's case leaves the region of whole too,
+// cornersMeet reports whether part's case meets the lower bounds of whole, and each step down from it does not,
 // unless a third finding is what stopped the shrinking there. Two bugs would share such a corner only by chance.
 func (r *run) cornersMeet(part, whole *Finding) (meet bool) {
+	open := *whole.Region
+	open.Rule = open.Rule.WithoutUpperBounds()
+	within := func(c shapes.Case) bool { return whole.covers(c) || whole.Case().Relation == "" && open.holds(c) }
+	if !within(part.Case()) {
+		return false
+	}
 	for _, lower := range r.neighbours(part.Case()) {
-		if !whole.covers(lower) {
+		if !within(lower) {
 			meet = true
 		} else if !slices.ContainsFunc(r.mapped(), func(third *Finding) bool { return third != part && third != whole && third.covers(lower) }) {
 			return false
