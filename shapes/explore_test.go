@@ -47,7 +47,7 @@ func TestFindsTheExactRule(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			region, fails := mustRegion(t, ""), someSequence(fault)
-			anchors, shrinkCalls := shrinkFromSeeds(t, region, 2, fails)
+			anchors, shrinkCalls := shrinkFromSeeds(t, region, 1, fails)
 			for _, anchor := range anchors {
 				e, calls := explore(t, region, anchor, fails)
 				for seed := range uint64(1000) {

@@ -20,7 +20,7 @@ var whole = flag.Bool("whole", false, "explain every fault of the catalogue, wit
 
 // quick holds one fault for each way to be found and explained.
 var quick = []string{
-	"single-token-tail", "beta-ring", "heads-tiled", "state-written-transposed", "scale-ignored", "gate-linear", "column-tail",
+	"state-written-transposed", "beta-ring", "heads-tiled", "scale-ignored", "column-tail",
 	"add-dropped-tail", "surplus-heads", "l2norm-ignored", "undeclared-tf32", "autotune-in-place", "cached-offsets",
 }
 

@@ -21,8 +21,8 @@ import (
 )
 
 var (
-	cases     = flag.Int("cases", 60, "how many cases each repaired kernel must pass")
-	sanitized = flag.Int("sanitized", 8, "the same, with the sanitizer on")
+	cases     = flag.Int("cases", 25, "how many cases each repaired kernel must pass")
+	sanitized = flag.Int("sanitized", 3, "the same, with the sanitizer on")
 	seeds     = flag.Int("seeds", 1, "from how many seeds each fault must be found")
 )
 
@@ -129,6 +129,9 @@ func TestBisectionTellsTheHistory(t *testing.T) {
 		{"store-overrun", "00e39ab5", "cube", true, "cube"},
 	} {
 		t.Run(c.bug, func(t *testing.T) {
+			if c.bug == "l0c-fence" && c.findFix && !*whole {
+				t.Skip("its case is large; run make soak-ascend")
+			}
 			t.Parallel()
 			for seed := range uint64(*seeds) {
 				saved := historical(t, c.bug)

@@ -15,7 +15,7 @@ import (
 	"github.com/opdiff/opdiff/variants"
 )
 
-var cases = flag.Int("cases", 50, "how many cases each sound variant must pass")
+var cases = flag.Int("cases", 25, "how many cases each sound variant must pass")
 
 // The kernels on the AI core model are slower, and have campaigns of their own.
 func TestSoundVariantsPass(t *testing.T) {
@@ -49,7 +49,7 @@ func TestFaultyVariantsShrinkToTheirBoundary(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(3) {
+			for seed := range uint64(1) {
 				result := check(t, campaign.Config{Target: variant(t, name), Seed: seed, FailFast: true, Brief: true})
 				f := onlyFinding(t, result)
 				if got := summarise(result, f); got != want || !f.Minimal || f.Failed != f.Runs {

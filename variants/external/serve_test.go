@@ -56,7 +56,7 @@ func TestServedOutcomesKeepTheirKind(t *testing.T) {
 		return k.Run(ctx, op.Call{Tensors: callOf(small).Tensors, Attrs: metadataOf(pairs)})
 	}
 	reply, _ := run(patiently(t), "log="+magic+"is only text")
-	checkEqual(t, op.Reply{Tensors: callOf(small).Tensors, Log: "OPDIFF1 \nis only text"}, reply)
+	checkEqual(t, op.Reply{Tensors: callOf(small).Tensors, Log: "OPDIFF1 \nis only text", KernelTime: reply.KernelTime}, reply)
 	if _, err := run(patiently(t), "do=refuse"); !errors.Is(err, op.ErrUnsupported) || err.Error() != "unsupported: too wide" {
 		t.Errorf("got %v", err)
 	}
