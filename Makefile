@@ -9,9 +9,9 @@ CASES       ?= 10000
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
 
-# The Python tests need NumPy. Without it they say that they skip, or fail if CI is set.
+# The Python tests need NumPy. Without it they say that they skip, or fail if CI is set. Vet is left to lint.
 test:
-	OPDIFF_PYTHON=$(PYTHON) go test ./...
+	OPDIFF_PYTHON=$(PYTHON) go test -vet=off ./...
 	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then \
 		cd python && $(PYTHON) -m unittest test_adapter test_adapter_guards; \
 	else \
