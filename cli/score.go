@@ -50,6 +50,6 @@ every rule. By default it takes all but the Ascend kernels, which takes some min
 	flags.set = command.Flags()
 	flags.set.IntVar(&flags.config.Cases, "cases", campaign.DefaultCases, "how many cases to judge on each kernel")
 	registerCampaign(flags.set, &seed, &flags.config)
-	flags.set.StringVar(&flags.jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
+	flags.registerJSON(flags.set)
 	return command
 }

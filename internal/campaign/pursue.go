@@ -40,13 +40,10 @@ func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedA
 		f.Unfinished = "the run stopped"
 	}
 	if errors.Is(err, errBudget) {
-		f.Unfinished = err.Error()
+		f.Unfinished, err = err.Error(), nil
 	}
 	if ctx.Err() != nil {
 		f.Unfinished = "shrinking was interrupted"
-	}
-	if errors.Is(err, errBudget) {
-		err = nil
 	}
 
 	if f.isFaint() {
