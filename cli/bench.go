@@ -52,7 +52,9 @@ and with 125 if a build was not timed or the noise is too large to tell.`,
 	flags.builds.register(set, "")
 	set.StringArrayVar(&flags.bench.Shapes, "shape", nil, "a shape's `NAME`, a group's (upstream, models), or sizes such as 'len=512 hv=8 dk=64 dv=64'; may be repeated")
 	set.IntVar(&flags.bench.Rounds, "rounds", 20, "how often to time each build")
-	set.IntVar(&flags.bench.Warmup, "warmup", 3, "untimed rounds before those")
+	set.IntVar(&flags.bench.Launches, "launches", 4, "how often to start each build; the launches share the rounds")
+	set.IntVar(&flags.bench.Warmup, "warmup", 2, "untimed rounds at each shape after each launch")
+	set.StringVar((*string)(&flags.bench.DType), "dtype", "", "the activations' `TYPE`, by default the first that every build declares")
 	set.StringVar(&flags.limit, "max-regression", "", "fail if a build is slower than the first by over `PERCENT`")
 	set.StringVar(&flags.formatFile, "benchfmt", "", "write the times in Go's benchmark format to `FILE`")
 	flags.registerJSON(set)
@@ -63,6 +65,12 @@ and with 125 if a build was not timed or the noise is too large to tell.`,
 func (f *benchFlags) check() error {
 	if f.bench.Rounds < bench.FewestRounds {
 		return fmt.Errorf("--rounds is %d, want at least %d, which an interval needs", f.bench.Rounds, bench.FewestRounds)
+	}
+	if f.bench.Launches > f.bench.Rounds {
+		return fmt.Errorf("--launches is %d, want at most the %d of --rounds", f.bench.Launches, f.bench.Rounds)
+	}
+	if f.formatFile != "" && f.formatFile == f.jsonFile {
+		return fmt.Errorf("--json and --benchfmt are both %q; give each its own file", f.jsonFile)
 	}
 	if f.limit == "" {
 		return nil
@@ -97,5 +105,5 @@ func (in *invocation) bench(command *cobra.Command, targets []target, flags *ben
 	return cmp.Or(
 		in.say(text, flags.jsonFile, flags.formatFile),
 		in.write(flags.jsonFile, func() ([]byte, error) { return report.BenchJSON(result, modelled) }),
-		in.write(flags.formatFile, func() ([]byte, error) { return report.BenchFormat(result), nil }))
+		in.write(flags.formatFile, func() ([]byte, error) { return report.BenchFormat(result, modelled), nil }))
 }

@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/properties"
 	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
 )
 
 // A Runner runs given cases on one target, for those who compare several targets.
@@ -100,16 +102,18 @@ func (r *Runner) Deepen(c, edge, neighbour shapes.Case, tile int) (path []shapes
 	return path
 }
 
-// PlainCases returns for each runner the case of a shape with plain values, in a type that all declare if there is one.
-func PlainCases(runners []*Runner, shape shapes.Shape) (cases []shapes.Case, err error) {
+// PlainCases returns for each runner the case of a shape with plain values.
+// Without a dtype, it takes one that all declare if there is one.
+func PlainCases(runners []*Runner, shape shapes.Shape, dtype tensor.DType, seed uint64) (cases []shapes.Case, err error) {
 	first := runners[0].run
 	c, err := first.draw(first.region, 0) // for its recipe
-	c.Shape, c.Options, c.Values, c.Seed = shape, nil, nil, 1
-	for _, dtype := range slices.Backward(first.caps.Activations()) {
-		if !slices.ContainsFunc(runners, func(r *Runner) bool { return !slices.Contains(r.run.caps.Activations(), dtype) }) {
-			c.DType = dtype
+	c.Shape, c.Options, c.Values, c.Seed = shape, nil, nil, seed
+	for _, declared := range slices.Backward(first.caps.Activations()) {
+		if !slices.ContainsFunc(runners, func(r *Runner) bool { return !slices.Contains(r.run.caps.Activations(), declared) }) {
+			c.DType = declared
 		}
 	}
+	c.DType = cmp.Or(dtype, c.DType)
 	for _, r := range runners {
 		c.StateDType = r.run.caps.StateDType(c.DType)
 		cases = append(cases, c)

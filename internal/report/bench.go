@@ -10,10 +10,16 @@ import (
 	"github.com/opdiff/opdiff/internal/record"
 )
 
+const modelCaveat = "times of the AI core model are this processor's, and say nothing of a device's"
+
 // BenchText renders each shape's times. modelled says that some build runs on the model of the AI core.
 func BenchText(r *bench.Result, modelled bool) string {
 	var p page
+	var uncompared []string
 	for _, row := range r.Rows {
+		if row.Cells[0].Times == nil {
+			uncompared = append(uncompared, row.Name)
+		}
 		title := describeCase(r.Operator.Space, row.Case)
 		if !strings.HasPrefix(title, row.Name) {
 			title = row.Name + ": " + title
@@ -24,12 +30,21 @@ func BenchText(r *bench.Result, modelled bool) string {
 			lines = append(lines, append([]string{"", r.Builds[i]}, describeTiming(r, row, i, cell)...))
 		}
 		p.table(lines)
+		for i, cell := range row.Cells {
+			if strings.TrimSpace(cell.Log) != "" {
+				p.field("build", "%s", r.Builds[i])
+				p.log(cell.Log)
+			}
+		}
 		p.WriteString("\n")
 	}
 	verdict, reason := r.Verdict()
 	p.heading("%s", strings.TrimSuffix(strings.ToUpper(string(verdict))+": "+reason, ": "))
+	if verdict == campaign.Pass && uncompared != nil {
+		p.field("left out", "%s, where %s was not timed", strings.Join(uncompared, ", "), r.Builds[0])
+	}
 	if modelled {
-		p.field("note", "times of the AI core model are this processor's, and say nothing of a device's")
+		p.field("note", "%s", modelCaveat)
 	}
 	return p.String()
 }
@@ -41,12 +56,11 @@ func describeTiming(r *bench.Result, row bench.Row, build int, cell bench.Cell) 
 	median, c := milliseconds(float64(cell.Median())), cell.Change
 	switch {
 	case build == 0:
-		clock := map[bool]string{true: "the kernel's own time", false: "time of the whole call"}[row.KernelTime]
-		return []string{median, fmt.Sprintf("noise floor %.1f%%; %s, median of %d", 100*row.Floor, clock, len(cell.Times))}
+		return []string{median, fmt.Sprintf("noise floor %.1f%%; %s, median of %d", 100*row.Floor, describeClock(row), len(cell.Times))}
 	case c == nil:
 		return []string{median, "no baseline"}
 	case c.WithinNoise:
-		return []string{median, "within noise"}
+		return []string{median, fmt.Sprintf("within noise (%+.1f%% to %+.1f%%)", 100*c.Low, 100*c.High)}
 	}
 	base := float64(row.Cells[0].Median())
 	text := fmt.Sprintf("%+.1f%% (%+.1f to %+.1f), %+.4g ms (%+.4g to %+.4g)", 100*c.Median, 100*c.Low, 100*c.High, base*c.Median/1e6, base*c.Low/1e6, base*c.High/1e6)
@@ -56,23 +70,14 @@ func describeTiming(r *bench.Result, row bench.Row, build int, cell bench.Cell) 
 	return []string{median, text}
 }
 
-func milliseconds(nanoseconds float64) string { return fmt.Sprintf("%.4g ms", nanoseconds/1e6) }
-
-// BenchFormat renders every timed run in Go's benchmark format, for benchstat -col /build.
-func BenchFormat(r *bench.Result) []byte {
-	var text []byte
-	word := func(name string) string {
-		return strings.NewReplacer(" ", "_", "/", "_", "=", ":", "-", "_").Replace(Plain(name))
+func describeClock(row bench.Row) string {
+	if row.KernelTime {
+		return "the kernel's own time"
 	}
-	for _, row := range r.Rows {
-		for i, cell := range row.Cells {
-			for _, t := range cell.Times {
-				text = fmt.Appendf(text, "Benchmark_%s/shape=%s/build=%s 1 %d ns/op\n", r.Operator.Name, word(row.Name), word(r.Builds[i]), t)
-			}
-		}
-	}
-	return text
+	return "time of the whole call"
 }
+
+func milliseconds(nanoseconds float64) string { return fmt.Sprintf("%.4g ms", nanoseconds/1e6) }
 
 // BenchJSON renders a benchmark for programs.
 func BenchJSON(r *bench.Result, modelled bool) ([]byte, error) {
