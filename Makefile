@@ -3,8 +3,9 @@ CONDA       ?= micromamba
 PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
 CASES       ?= 10000
+GGML        ?= -I$(ENVS)/ggml/include -L$(ENVS)/ggml/lib -Wl,-rpath,$(ENVS)/ggml/lib -lggml-cpu -lggml-base -lm
 
-.PHONY: build test lint lint-go lint-python test-real test-remote test-arm soak soak-faults soak-ascend soak-bisect bench clean
+.PHONY: build test lint lint-go lint-python test-real test-remote test-arm soak soak-faults soak-ascend soak-bisect bench bench-memory clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
@@ -60,12 +61,19 @@ soak-bisect:
 
 # Needs qemu-aarch64, from qemu-user.
 test-arm:
-	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/simd ./oracle/...
+	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/simd ./tensor ./oracle/... ./shapes/deltarule
 
-bench: $(ENVS)/transformers/.ready
-	go test ./oracle/deltarule -run '^$$' -bench . -count 3
-	$(ENVS)/transformers/bin/python oracle/deltarule/testdata/torch_loop.py
+bench: build $(ENVS)/transformers/.ready $(ENVS)/ggml/.ready
+	$(CC) -O2 internal/speed/peers/ggml_loop.c -o bin/ggml_loop $(GGML)
+	go build -o bin/speed ./internal/speed
+	bin/speed -torch '$(ENVS)/transformers/bin/python internal/speed/peers/torch_loop.py' -ggml bin/ggml_loop oracle
+	bin/speed scaling
+	bin/speed campaign
 	go test ./variants/ascend -run '^$$' -bench . -count 3
+
+# The memory of a campaign of 100,000 cases.
+bench-memory:
+	go run ./internal/speed memory
 
 $(ENVS)/dev/.ready:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 numpy ml_dtypes ruff mypy
@@ -73,6 +81,10 @@ $(ENVS)/dev/.ready:
 
 $(ENVS)/transformers/.ready:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 'pytorch=*=cpu*' 'transformers>=5.17' safetensors
+	touch $@
+
+$(ENVS)/ggml/.ready:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge 'llama.cpp=9222=cpu*'
 	touch $@
 
 $(ENVS)/remote/.ready:

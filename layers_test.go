@@ -10,8 +10,9 @@ import (
 
 // layers is the table in docs/architecture.md. A package imports only from earlier rows.
 var layers = [][]string{
-	{"tensor", "python", "internal/atomicfile", "internal/simd", "internal/shell", "internal/config"},
-	{"shapes", "oracle", "internal/gitrange"},
+	{"python", "internal/atomicfile", "internal/simd", "internal/parallel", "internal/memory", "internal/shell"},
+	{"tensor", "internal/bounded"},
+	{"shapes", "oracle", "internal/config", "internal/gitrange"},
 	{"op"},
 	{"op/*", "properties", "corpus", "variants/aicore"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
@@ -19,7 +20,7 @@ var layers = [][]string{
 	{"operators", "variants", "internal/report"},
 	{"internal/htmlreport", "internal/junit"},
 	{".", "cli"},
-	{"cmd/opdiff"},
+	{"cmd/opdiff", "internal/speed"},
 }
 
 // engine holds the packages that must know no operator and no variant.
@@ -55,7 +56,7 @@ func TestPackagesImportOnlyFromEarlierLayers(t *testing.T) {
 			if layerOf(dependency) >= layerOf(pkg) {
 				t.Errorf("%s depends on %s, which is not in an earlier layer", pkg, dependency)
 			}
-			if slices.Contains(engine, pkg) && !slices.Contains(engine, dependency) && layerOf(dependency) > 0 {
+			if slices.Contains(engine, pkg) && !slices.Contains(engine, dependency) && layerOf(dependency) > layerOf("tensor") {
 				t.Errorf("%s must not know %s", pkg, dependency)
 			}
 		}

@@ -3,14 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/opdiff/opdiff/internal/bounded"
 	"github.com/opdiff/opdiff/variants/ascend"
 )
 
@@ -61,20 +60,11 @@ func (in *invocation) buildTargets(b buildFlags, kernel []string, flags *runFlag
 func (b buildFlags) items() (items []string, err error) {
 	text, separator := b.list, ","
 	if path, isFile := strings.CutPrefix(b.list, "@"); isFile {
-		const maxBytes = 1 << 20
-		file, err := os.Open(path)
+		data, err := bounded.ReadText(path, 1<<20, "a list of builds")
 		if err != nil {
-			return nil, fmt.Errorf("--builds: %w", err)
+			return nil, fmt.Errorf("--builds @%s: %w", path, err)
 		}
-		defer file.Close()
-		data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
-		if err == nil && len(data) > maxBytes {
-			err = fmt.Errorf("%s is over the limit of 1 MiB", path)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("--builds: %w", err)
-		}
-		text, separator = strings.TrimPrefix(string(data), "\ufeff"), "\n"
+		text, separator = string(data), "\n"
 	}
 	for item := range strings.SplitSeq(text, separator) {
 		if item = strings.TrimSpace(item); item != "" {

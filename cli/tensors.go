@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opdiff/opdiff/internal/atomicfile"
+	"github.com/opdiff/opdiff/internal/bounded"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
@@ -32,7 +34,10 @@ func (in *invocation) tensorCommand(use, short string, convert func(path string)
 			if err != nil {
 				return err
 			}
-			return in.writeFile(output, file.Encode())
+			if output == "-" {
+				return in.writeFile(output, file.Encode())
+			}
+			return atomicfile.WriteDerived(output, file.Parts()...)
 		},
 	}
 	command.Flags().StringVarP(&output, "output", "o", "", "the safetensors `FILE` to write")
@@ -66,11 +71,7 @@ func (in *invocation) exportCommand() *cobra.Command {
 func (in *invocation) oracleCommand() *cobra.Command {
 	const short = "Write the reference outputs for a file of inputs, as F64"
 	return in.tensorCommand("oracle IN.safetensors -o OUT.safetensors", short, func(path string) (tensor.File, error) {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return tensor.File{}, err
-		}
-		file, err := in.answer(data)
+		file, err := in.answer(path)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", path, err)
 		}
@@ -80,7 +81,11 @@ func (in *invocation) oracleCommand() *cobra.Command {
 
 // answer computes the outputs for a safetensors file. Its metadata may name
 // the operator, which is otherwise the first.
-func (in *invocation) answer(data []byte) (tensor.File, error) {
+func (in *invocation) answer(path string) (tensor.File, error) {
+	data, err := bounded.ReadFile(path, 16<<30, "a file of tensors")
+	if err != nil {
+		return tensor.File{}, err
+	}
 	inputs, err := tensor.Decode(data)
 	if err != nil {
 		return tensor.File{}, err
@@ -93,13 +98,13 @@ func (in *invocation) answer(data []byte) (tensor.File, error) {
 }
 
 func expected(operator *op.Operator, call op.Call) (tensor.File, error) {
-	result, err := operator.Oracle(call, oracle.Arithmetic{})
+	result, err := operator.Oracle(call, oracle.Arithmetic{ValuesOnly: true})
 	if err != nil {
 		return tensor.File{}, err
 	}
 	file := tensor.File{Tensors: map[string]tensor.Tensor{}, Metadata: map[string]string{"op": operator.Name}}
 	for _, output := range result.Outputs {
-		file.Tensors[output.Name] = tensor.Of(tensor.F64, output.Shape, output.Values)
+		file.Tensors[output.Name] = tensor.Wrap(output.Shape, output.Values)
 	}
 	return file, nil
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/atomicfile"
+	"github.com/opdiff/opdiff/internal/bounded"
 )
 
 const suffix = ".case.json"
@@ -62,12 +62,10 @@ func Load(path string) ([]Saved, error) {
 }
 
 func loadFile(path string, mustBeCase bool) ([]Saved, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, named(path, err)
+	text, err := bounded.ReadText(path, maxBytes, "a case")
+	if _, large := errors.AsType[*bounded.TooLarge](err); large && !mustBeCase {
+		return nil, nil
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	if err != nil {
 		return nil, named(path, err)
 	}

@@ -20,6 +20,8 @@ type Arithmetic struct {
 	// RoundsPerToken says that a running state may be narrowed to Precision
 	// after every token, rather than once per chunk.
 	RoundsPerToken bool
+	// ValuesOnly says that no kernel is to be judged, so that the oracle may leave out its bounds.
+	ValuesOnly bool
 }
 
 // For resolves Same against a call's activation type.

@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"bytes"
 	"math"
 
 	"github.com/opdiff/opdiff/op"
@@ -14,11 +15,16 @@ import (
 func Disagreement(want *oracle.Result, first, second op.Reply) *Violation {
 	for _, output := range want.Outputs {
 		got := second.Tensors[output.Name]
+		if bytes.Equal(got.Data, first.Tensors[output.Name].Data) {
+			continue
+		}
 		output.Values = tensor.Values[float64](first.Tensors[output.Name])
-		for i, x := range tensor.Values[float64](got) {
-			// Each was stored with a rounding of its own.
-			store := output.DType.HalfULP(max(math.Abs(x), math.Abs(output.Values[i])))
-			output.Values[i] += min(max(x-output.Values[i], -2*store), 2*store)
+		if output.DType.HalfULP(1) > 0 {
+			for i, x := range tensor.Values[float64](got) {
+				// Each was stored with a rounding of its own.
+				store := output.DType.HalfULP(max(math.Abs(x), math.Abs(output.Values[i])))
+				output.Values[i] += min(max(x-output.Values[i], -2*store), 2*store)
+			}
 		}
 		m := measure(&output, got)
 		if v := violation(&output, got, m, m.localReadings()); v != nil {

@@ -3,6 +3,9 @@ package properties
 import (
 	"math"
 
+	"github.com/opdiff/opdiff/internal/memory"
+	"github.com/opdiff/opdiff/internal/parallel"
+	"github.com/opdiff/opdiff/internal/simd"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
 )
@@ -20,10 +23,16 @@ type Metrics struct {
 	IllConditioned bool
 }
 
-// A spot is the element that is worst by some measure.
+// A spot is the row that is worst by some measure.
 type spot struct {
-	index int
+	row   int
 	score float64 // in the oracle's error units
+}
+
+func (s *spot) consider(other spot) {
+	if other.score > s.score {
+		*s = other
+	}
 }
 
 // A measurement is what one pass over an output learns. Squared norms are
@@ -48,64 +57,99 @@ type measurement struct {
 
 // measure compares got with want. The zero Tensor stands for all zeros.
 func measure(want *oracle.Output, got tensor.Tensor) *measurement {
-	m := &measurement{}
-	row := make([]float64, want.RowLen())
-	for r, bound := range want.Rows {
-		if got.Data != nil {
-			tensor.Read(got, r*len(row), row)
+	// The parts have a fixed size, so that the sums do not depend on the number of threads.
+	const partElements, partsPerThread = 1 << 13, 64
+	rowLen := want.RowLen()
+	rows := min(max(1, partElements/rowLen), len(want.Rows))
+	parts := make([]measurement, (len(want.Rows)+rows-1)/rows)
+	parallel.Each(len(parts), len(parts)/partsPerThread, func() func(int) {
+		scratch := memory.Dirty[float64](rows * rowLen)
+		return func(i int) {
+			values := scratch[:min(rows, len(want.Rows)-i*rows)*rowLen]
+			if got.Data == nil {
+				clear(values)
+			} else {
+				tensor.Read(got, i*rows*rowLen, values)
+			}
+			parts[i].addRows(want, i*rows, values)
 		}
-		m.addRow(want, r, row)
-		m.size += bound.Size * bound.Size
-		m.noise += bound.Noise * bound.Noise
-		m.drift += bound.Drift * bound.Drift
-		m.noiseSquared += bound.Noise * bound.Noise * bound.Noise * bound.Noise
+	})
+	for i := range parts[1:] {
+		parts[0].add(&parts[i+1])
 	}
-	return m
+	return &parts[0]
 }
 
-func (m *measurement) addRow(want *oracle.Output, r int, got []float64) {
-	wanted, shares, unit := want.Row(r), want.RowShares(r), want.Rows[r].Unit()
-	var squared float64
-	var largest, element spot
-	for i, x := range got {
-		y, index := wanted[i], r*len(got)+i
-		m.got += x * x
-		m.want += y * y
-		m.diff += (x - y) * (x - y)
-		m.overlap += x * y
-		m.absMax, m.wantAbsMax = max(m.absMax, math.Abs(x)), max(m.wantAbsMax, math.Abs(y))
-		if x-x != 0 {
+func newComparison(dtype tensor.DType) *simd.Comparison {
+	c := &simd.Comparison{HalfULP: dtype.HalfULP(1)}
+	if c.HalfULP > 0 {
+		c.LeastBinade = dtype.HalfULP(0) / c.HalfULP
+	}
+	return c
+}
+
+func (m *measurement) addRows(want *oracle.Output, first int, got []float64) {
+	c, rowLen := newComparison(want.DType), want.RowLen()
+	for i, bound := range want.Rows[first:][:len(got)/rowLen] {
+		at := (first + i) * rowLen
+		squared, worst := c.Add(got[i*rowLen:][:rowLen], want.Values[at:], want.Shares[at:])
+		row, element := spot{first + i, math.Sqrt(squared) / bound.Unit()}, spot{first + i, worst / bound.Unit()}
+		m.worstRow.consider(row)
+		m.worstElement.consider(element)
+		if row.score > rowLimit || element.score > elementLimit {
+			m.badRows++
+		}
+		noise := bound.Noise * bound.Noise
+		m.excess, m.size, m.drift = m.excess+squared, m.size+bound.Size*bound.Size, m.drift+bound.Drift*bound.Drift
+		m.noise, m.noiseSquared = m.noise+noise, m.noiseSquared+noise*noise
+	}
+	m.got, m.want, m.diff, m.store = c.Got.Sum(), c.Want.Sum(), c.Diff.Sum(), c.Store.Sum()
+	m.overlap, m.lean, m.absMax, m.wantAbsMax = c.Overlap.Sum(), c.Lean.Sum(), c.GotMax.Max(), c.WantMax.Max()
+	if math.IsNaN(m.want) {
+		m.wantAbsMax = m.want
+	}
+	for i := 0; m.got-m.got != 0 && i < len(got); i++ {
+		if x := got[i]; x-x != 0 {
 			if m.nonFinite++; m.nonFinite == 1 {
-				m.firstNonFinite = index
+				m.firstNonFinite = first*rowLen + i
 			}
-			continue
-		}
-		store := want.DType.HalfULP(y)
-		m.store += store * store
-		excess := math.Abs(x-y) - store
-		if excess <= 0 {
-			continue
-		}
-		squared += excess * excess
-		m.lean += math.Copysign(excess, x-y) * y
-		if excess > largest.score {
-			largest = spot{index, excess}
-		}
-		if allowed := unit * float64(shares[i]); excess > element.score*allowed {
-			element = spot{index, excess / allowed}
+			m.absMax = max(m.absMax, math.Abs(x))
 		}
 	}
-	m.excess += squared
-	score := math.Sqrt(squared) / unit
-	if score > m.worstRow.score {
-		m.worstRow = spot{largest.index, score}
+}
+
+// add takes in the measurement of later rows.
+func (m *measurement) add(o *measurement) {
+	m.got, m.want, m.diff, m.excess = m.got+o.got, m.want+o.want, m.diff+o.diff, m.excess+o.excess
+	m.overlap, m.lean, m.store = m.overlap+o.overlap, m.lean+o.lean, m.store+o.store
+	m.absMax, m.wantAbsMax = max(m.absMax, o.absMax), max(m.wantAbsMax, o.wantAbsMax)
+	m.size, m.noise, m.drift, m.noiseSquared = m.size+o.size, m.noise+o.noise, m.drift+o.drift, m.noiseSquared+o.noiseSquared
+	m.worstRow.consider(o.worstRow)
+	m.worstElement.consider(o.worstElement)
+	if m.nonFinite == 0 {
+		m.firstNonFinite = o.firstNonFinite
 	}
-	if element.score > m.worstElement.score {
-		m.worstElement = element
+	m.badRows, m.nonFinite = m.badRows+o.badRows, m.nonFinite+o.nonFinite
+}
+
+// worst returns the index of the element that is furthest off by a check's measure.
+func (m *measurement) worst(want *oracle.Output, got tensor.Tensor, check Check) (index int) {
+	r, values := m.worstRow.row, make([]float64, want.RowLen())
+	if check == Element {
+		r = m.worstElement.row
 	}
-	if score > rowLimit || element.score > elementLimit {
-		m.badRows++
+	tensor.Read(got, r*len(values), values)
+	c, most := newComparison(want.DType), 0.0
+	for i, x := range values {
+		excess, _ := c.Excess(x, want.Row(r)[i])
+		if check == Element {
+			excess /= float64(want.RowShares(r)[i])
+		}
+		if excess > most {
+			index, most = r*len(values)+i, excess
+		}
 	}
+	return index
 }
 
 func (m *measurement) metrics(output string) Metrics {

@@ -99,9 +99,8 @@ func (r reading) fails() bool { return !(r.usage <= 1) }
 
 func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings []reading) *Violation {
 	v := &Violation{Output: want.Name, Rows: len(want.Rows)}
-	index := m.worstRow.index
+	index := m.firstNonFinite
 	if m.nonFinite > 0 {
-		index = m.firstNonFinite
 		v.Kind, v.Check = op.NonFinite, Finite
 		v.Message = fmt.Sprintf("%s has NaN or Inf in %d of %d elements", want.Name, m.nonFinite, len(want.Values))
 	} else {
@@ -110,14 +109,10 @@ func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings 
 			return nil
 		}
 		v.Check, v.Excess, v.BadRows = readings[failed].check, readings[failed].usage, m.badRows
-		if v.Check == Element {
-			index = m.worstElement.index
-		}
+		index = m.worst(want, got, v.Check)
 		v.Kind, v.Message = describe(want, v.Check, m)
 	}
-	element := []float64{0}
-	tensor.Read(got, index, element)
-	v.Index, v.Got, v.Want = unravel(index, want.Shape), element[0], want.Values[index]
+	v.Index, v.Got, v.Want = unravel(index, want.Shape), got.At(index), want.Values[index]
 	return v
 }
 

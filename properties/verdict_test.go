@@ -3,6 +3,8 @@ package properties
 import (
 	"math"
 	"math/rand/v2"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/tensor"
 )
 
@@ -177,5 +180,22 @@ func TestLayoutIsAlwaysJudged(t *testing.T) {
 		if v := Judge(want, op.Reply{Tensors: tensors}, Limits{}).Violation; v == nil || v.Kind != op.Shape || !strings.HasPrefix(v.Message, message) {
 			t.Errorf("got %+v, want %q", v, message)
 		}
+	}
+}
+
+func TestThreadsDoNotChangeTheVerdict(t *testing.T) {
+	o, stream := oracle.NewOutput("out", tensor.F16, []int{20000, 100}, 100), shapes.Stream(1)
+	stream.Normals(o.Values, 1)
+	for r := range o.Rows {
+		o.Rows[r] = oracle.Bound{Size: 10, Noise: 0.01}
+	}
+	got := tensor.Of(o.DType, o.Shape, o.Values)
+	tensor.Write(got, 1_500_007, []float64{50})
+	want, reply := &oracle.Result{Outputs: []oracle.Output{o}}, op.Reply{Tensors: map[string]tensor.Tensor{"out": got}}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	alone := Judge(want, reply, Limits{})
+	runtime.GOMAXPROCS(3)
+	if shared := Judge(want, reply, Limits{}); !reflect.DeepEqual(alone, shared) || !slices.Equal(alone.Violation.Index, []int{15000, 7}) {
+		t.Errorf("one thread gives %+v, and three %+v", alone, shared)
 	}
 }

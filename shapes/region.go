@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 )
 
 // A Range is the whole numbers from Lo to Hi.
@@ -93,14 +94,20 @@ func (r *Region) findAllowed() error {
 	return nil
 }
 
-func (r *Region) admitted(axis string, limit Range) []int {
-	values := make([]int, 0, limit.Hi-limit.Lo+1)
-	for n := limit.Lo; n <= limit.Hi; n++ {
-		values = append(values, n)
+// naturals counts from 0 to the largest size of any axis. Regions share it, and never write to it.
+var naturals = sync.OnceValue(func() []int {
+	values := make([]int, maxAxis+1)
+	for n := range values {
+		values[n] = n
 	}
+	return values
+})
+
+func (r *Region) admitted(axis string, limit Range) []int {
+	values := naturals()[limit.Lo : limit.Hi+1 : limit.Hi+1]
 	for _, c := range r.conditions {
 		if slices.Equal(c.axes(), []string{axis}) {
-			values = slices.DeleteFunc(values, func(n int) bool {
+			values = slices.DeleteFunc(slices.Clone(values), func(n int) bool {
 				return !c.possible(func(string) Range { return Exactly(n) })
 			})
 		}

@@ -10,6 +10,7 @@ import (
 
 // Limits on what a domain or a saved case may ask for.
 const (
+	maxAxis     = 1 << 20
 	maxLen      = 1 << 17
 	maxSeqs     = 1 << 16
 	maxElements = 1 << 30
@@ -27,7 +28,7 @@ type Space struct {
 	Cost, Elements func(Shape) float64
 }
 
-// An Axis is a size from 1 to Max.
+// An Axis is a size from 1 to Max, which is at most 2²⁰.
 type Axis struct {
 	Name string
 	Max  int

@@ -31,7 +31,10 @@ type headerEntry struct {
 }
 
 // Encode returns f in safetensors format. Equal files give equal bytes.
-func (f File) Encode() []byte {
+func (f File) Encode() []byte { return bytes.Join(f.Parts(), nil) }
+
+// Parts returns the bytes of Encode in pieces, which share the tensors' memory.
+func (f File) Parts() [][]byte {
 	// Widest elements first keeps every tensor aligned.
 	names := slices.SortedFunc(maps.Keys(f.Tensors), func(a, b string) int {
 		return cmp.Or(f.Tensors[b].DType.Size()-f.Tensors[a].DType.Size(), strings.Compare(a, b))
@@ -53,13 +56,11 @@ func (f File) Encode() []byte {
 	header, _ := json.Marshal(entries) // strings and integers always marshal
 	header = append(header, bytes.Repeat([]byte{' '}, -len(header)&7)...)
 
-	encoded := make([]byte, 0, 8+len(header)+size)
-	encoded = binary.LittleEndian.AppendUint64(encoded, uint64(len(header)))
-	encoded = append(encoded, header...)
+	parts := [][]byte{append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)}
 	for _, name := range names {
-		encoded = append(encoded, f.Tensors[name].Data...)
+		parts = append(parts, f.Tensors[name].Data)
 	}
-	return encoded
+	return parts
 }
 
 // Decode parses a safetensors file. The tensors share memory with data.

@@ -1,12 +1,10 @@
 package tensor
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 
-	"github.com/x448/float16"
+	"github.com/opdiff/opdiff/internal/memory"
 )
 
 // A Tensor is a dense row-major array in little-endian storage.
@@ -31,7 +29,7 @@ func New(dtype DType, shape ...int) Tensor {
 // Of returns a tensor holding values, rounded to dtype.
 // It panics unless there is one value per element.
 func Of[T Number](dtype DType, shape []int, values []T) Tensor {
-	t := New(dtype, shape...)
+	t := Tensor{DType: dtype, Shape: slices.Clone(shape), Data: memory.Dirty[byte](len(values) * dtype.Size())}
 	if len(values) != t.Len() {
 		panic(fmt.Sprintf("tensor: %d values for shape %v", len(values), shape))
 	}
@@ -41,7 +39,7 @@ func Of[T Number](dtype DType, shape []int, values []T) Tensor {
 
 // Values returns a copy of t's elements.
 func Values[T Number](t Tensor) []T {
-	values := make([]T, t.Len())
+	values := memory.Dirty[T](t.Len())
 	Read(t, 0, values)
 	return values
 }
@@ -58,70 +56,4 @@ func (t Tensor) Len() int {
 // String describes t without its elements, as in "f16[3 2 64]".
 func (t Tensor) String() string {
 	return fmt.Sprintf("%s%v", t.DType, t.Shape)
-}
-
-// Read fills dst with t's elements from the flat index offset on.
-func Read[T Number](t Tensor, offset int, dst []T) {
-	data, le := t.Data[offset*t.DType.Size():], binary.LittleEndian
-	switch t.DType {
-	case F16:
-		for i := range dst {
-			dst[i] = T(float16.Frombits(le.Uint16(data[2*i:])).Float32())
-		}
-	case BF16:
-		for i := range dst {
-			dst[i] = T(math.Float32frombits(uint32(le.Uint16(data[2*i:])) << 16))
-		}
-	case F32:
-		for i := range dst {
-			dst[i] = T(math.Float32frombits(le.Uint32(data[4*i:])))
-		}
-	case F64:
-		for i := range dst {
-			dst[i] = T(math.Float64frombits(le.Uint64(data[8*i:])))
-		}
-	case I32:
-		for i := range dst {
-			dst[i] = T(int32(le.Uint32(data[4*i:])))
-		}
-	case I64:
-		for i := range dst {
-			dst[i] = T(int64(le.Uint64(data[8*i:])))
-		}
-	default:
-		panic(fmt.Sprintf("tensor: cannot read elements of type %q", t.DType))
-	}
-}
-
-// Write stores src in t from the flat index offset on, rounding to t's type.
-func Write[T Number](t Tensor, offset int, src []T) {
-	data, le := t.Data[offset*t.DType.Size():], binary.LittleEndian
-	switch t.DType {
-	case F16:
-		for i, x := range src {
-			le.PutUint16(data[2*i:], float16.Fromfloat32(narrowToOdd(float64(x))).Bits())
-		}
-	case BF16:
-		for i, x := range src {
-			le.PutUint16(data[2*i:], bf16Bits(narrowToOdd(float64(x))))
-		}
-	case F32:
-		for i, x := range src {
-			le.PutUint32(data[4*i:], math.Float32bits(float32(x)))
-		}
-	case F64:
-		for i, x := range src {
-			le.PutUint64(data[8*i:], math.Float64bits(float64(x)))
-		}
-	case I32:
-		for i, x := range src {
-			le.PutUint32(data[4*i:], uint32(int32(x)))
-		}
-	case I64:
-		for i, x := range src {
-			le.PutUint64(data[8*i:], uint64(int64(x)))
-		}
-	default:
-		panic(fmt.Sprintf("tensor: cannot write elements of type %q", t.DType))
-	}
 }

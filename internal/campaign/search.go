@@ -113,12 +113,7 @@ func (s *search) untilPursuit(ctx context.Context) (again bool, err error) {
 			break
 		}
 		var next prepared
-		s.unlocked(func() {
-			select {
-			case <-ctx.Done():
-			case next = <-trials:
-			}
-		})
+		s.unlocked(func() { next = await(ctx, trials) })
 		if ctx.Err() != nil {
 			return false, ctx.Err()
 		}
@@ -200,31 +195,6 @@ func (s *search) observe(c shapes.Case, o outcome) (more bool) {
 		seen.Exhibit = o.exhibit()
 	}
 	return s.Survey(seen)
-}
-
-type prepared struct {
-	*trial
-	err error
-}
-
-// prepareAhead runs the generator and the oracle while the kernel is busy.
-func (s *search) prepareAhead(ctx context.Context, first int, around *detour) <-chan prepared {
-	trials := make(chan prepared, 2)
-	go func() {
-		defer close(trials)
-		for nth := first; ctx.Err() == nil && (s.Cases == 0 || nth/attemptsPerCase < s.part.share(s.Cases)); nth++ {
-			var next prepared
-			c, err := around.draw(s.part.Index+nth*s.part.Of, nth)
-			if next.err = err; err == nil {
-				next.trial, next.err = s.prepare(c)
-			}
-			select {
-			case trials <- next:
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return trials
 }
 
 func (r *run) draw(region *shapes.Region, number int) (shapes.Case, error) {

@@ -5,16 +5,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/opdiff/opdiff/internal/bounded"
 )
 
 // DefaultPath is read if it exists.
@@ -74,19 +74,10 @@ func Load(path string) (*File, error) {
 }
 
 func (f *File) read() error {
-	file, err := os.Open(f.Path)
+	text, err := bounded.ReadText(f.Path, maxBytes, "a config")
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
-	if err != nil {
-		return err
-	}
-	if len(text) > maxBytes {
-		return errors.New("it is over the limit of 1 MiB for a config")
-	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f); err != nil {
 		return explain(err)
 	}

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"slices"
+
+	"github.com/opdiff/opdiff/internal/bounded"
 )
 
 const maxBytes = 256 << 20
@@ -36,17 +36,9 @@ func Load(path string) (*Result, error) {
 }
 
 func load(path string) (*Result, error) {
-	file, err := os.Open(path)
+	text, err := bounded.ReadText(path, maxBytes, "a result")
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxBytes {
-		return nil, fmt.Errorf("it is over the limit of %d MiB for a result", maxBytes>>20)
 	}
 	return Decode(text)
 }

@@ -4,57 +4,58 @@ package simd
 
 import "golang.org/x/sys/cpu"
 
-// Every processor with these two has F16C, which x/sys does not report.
-var available = cpu.X86.HasAVX2 && cpu.X86.HasFMA
-
-// The fast forms take whole vectors, and return how many elements that was.
-
-func wholeVectors(n int) int {
-	if !available {
-		return 0
-	}
-	return n &^ 7
-}
-
-func widenFast(dst []float32, src []uint16) int {
-	n := wholeVectors(len(dst))
-	if n > 0 {
-		widenAVX(&dst[0], &src[0], n)
-	}
-	return n
-}
-
-func narrowFast(dst []uint16, src []float32) int {
-	n := wholeVectors(len(dst))
-	if n > 0 {
-		narrowAVX(&dst[0], &src[0], n)
-	}
-	return n
-}
-
-func axpyFast(y, x []float32, a float32) int {
-	n := wholeVectors(len(y))
-	if n > 0 {
-		axpyAVX(&y[0], &x[0], n, a)
-	}
-	return n
-}
-
-func mulAddStripFast(c, a, b []float32, m, k int) (ok bool) {
-	for i := 0; available && i < m; i += 4 {
-		mulAddFourRowsAVX(&c[i*Strip], &a[i*Strip], &b[0], m, k)
-	}
-	return available
-}
+var (
+	// Every processor with these two has F16C, which x/sys does not report.
+	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+	hasAVX512 = hasAVX2 && cpu.X86.HasAVX512F
+)
 
 //go:noescape
-func widenAVX(dst *float32, src *uint16, n int)
+func prefetch(data *byte, n int)
+
+// Each takes n elements, at least 4. Only conversions take any but a multiple of 4.
 
 //go:noescape
-func narrowAVX(dst *uint16, src *float32, n int)
+func readF16AVX(dst *float64, src *byte, n int)
 
 //go:noescape
-func axpyAVX(y, x *float32, n int, a float32)
+func readBF16AVX(dst *float64, src *byte, n int)
 
 //go:noescape
-func mulAddFourRowsAVX(c, a, b *float32, m, k int)
+func readF32AVX(dst *float64, src *byte, n int)
+
+//go:noescape
+func writeF16AVX(dst *byte, src *float64, n int)
+
+//go:noescape
+func writeBF16AVX(dst *byte, src *float64, n int) (left int)
+
+//go:noescape
+func writeF32AVX(dst *byte, src *float64, n int)
+
+//go:noescape
+func normalsAVX(dst *float64, n int, state uint64, unit, size float64)
+
+//go:noescape
+func dotAVX(a, b *float64, n int) float64
+
+//go:noescape
+func scaleAVX(dst, src *float64, n int, factor float64)
+
+//go:noescape
+func addSquaresAVX(sums, src *float64, n int) float64
+
+//go:noescape
+func transposeAVX(dst *float64, dstStride int, src *float64, srcStride, n int)
+
+//go:noescape
+func correctAVX(w *Write, next, running, columns, v, predicted, energy *float64, n int)
+
+//go:noescape
+func envelopAVX(w *Write, written, peak, sizes, v, predicted, energy *float64, n int) (operands, total float64)
+
+//go:noescape
+func sharesAVX(s *Sharing, dst *float32, sizes, values *float64, n int)
+
+//go:noescape
+func compareAVX(c *Comparison, got, want *float64, shares *float32, n int) (squared, worst float64)

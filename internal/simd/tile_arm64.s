@@ -104,3 +104,50 @@ row:
 
 	STORE_SUMS(R5, R6)
 	RET
+
+#define LOAD_ROW(from) \
+	VLD1.P 64(from), [V16.D2, V17.D2, V18.D2, V19.D2]; \
+	VLD1   (from), [V20.D2, V21.D2, V22.D2, V23.D2]; \
+	SUB    $64, from
+
+#define ADD_ROW(x, s0, s1, s2, s3, s4, s5, s6, s7) \
+	VFMLA V16.D2, x.D2, s0.D2; \
+	VFMLA V17.D2, x.D2, s1.D2; \
+	VFMLA V18.D2, x.D2, s2.D2; \
+	VFMLA V19.D2, x.D2, s3.D2; \
+	VFMLA V20.D2, x.D2, s4.D2; \
+	VFMLA V21.D2, x.D2, s5.D2; \
+	VFMLA V22.D2, x.D2, s6.D2; \
+	VFMLA V23.D2, x.D2, s7.D2
+
+// Two rows.
+TEXT ·productNEON(SB), NOSPLIT, $0-64
+	MOVD c+0(FP), R0
+	MOVD cStride+8(FP), R1
+	MOVD kept+16(FP), R2
+	MOVD a+24(FP), R3
+	MOVD aStride+32(FP), R4
+	MOVD b+40(FP), R5
+	MOVD bStride+48(FP), R6
+	MOVD depth+56(FP), R7
+	ADD  R1<<3, R0, R1
+	CLEAR_SUMS
+	CBZ  R2, deeper
+	VDUP R2, V28.D2
+	LOAD_ROW(R0)
+	ADD_ROW(V28, V0, V1, V2, V3, V4, V5, V6, V7)
+	LOAD_ROW(R1)
+	ADD_ROW(V28, V8, V9, V10, V11, V12, V13, V14, V15)
+
+deeper:
+	LOAD_ROW(R5)
+	VLD2R (R3), [V28.D2, V29.D2]
+	ADD_ROW(V28, V0, V1, V2, V3, V4, V5, V6, V7)
+	ADD_ROW(V29, V8, V9, V10, V11, V12, V13, V14, V15)
+	ADD   R4<<3, R3
+	ADD   R6<<3, R5
+	SUBS  $1, R7
+	BNE   deeper
+
+	STORE_SUMS(R0, R1)
+	RET

@@ -14,6 +14,20 @@ import (
 
 // Parse checks a call's names, shapes, types and attributes, and widens it.
 func Parse(call op.Call) (*Inputs, error) {
+	in, err := Check(call)
+	if err != nil {
+		return nil, err
+	}
+	for _, input := range in.inputs() {
+		if t, present := call.Tensors[input.name]; present {
+			*input.values = tensor.Values[float32](t)
+		}
+	}
+	return in, nil
+}
+
+// Check is Parse without the widening: it leaves every tensor of floats nil.
+func Check(call op.Call) (*Inputs, error) {
 	in := &Inputs{}
 	if err := in.readSizes(call); err != nil {
 		return nil, err
@@ -22,14 +36,12 @@ func Parse(call op.Call) (*Inputs, error) {
 		return nil, err
 	}
 	for _, input := range in.inputs() {
-		t, present := call.Tensors[input.name]
-		if !present && input.optional {
+		if _, present := call.Tensors[input.name]; !present && input.optional {
 			continue
 		}
 		if err := call.Expect(input.name, input.dtype, input.shape...); err != nil {
 			return nil, err
 		}
-		*input.values = tensor.Values[float32](t)
 	}
 	return in, nil
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/opdiff/opdiff/internal/simd"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/oracle"
 )
@@ -45,7 +46,7 @@ func newBounds(in *rule.Inputs, arithmetic oracle.Arithmetic) *bounds {
 	return &bounds{
 		dk: float64(in.Dk), dv: float64(in.Dv), scale: float64(in.Scale),
 		arithmetic: arithmetic, overflow: arithmetic.Precision.Overflow(in.DType), terms: newTerms(in.Dk, in.Dv),
-		gates: window{combine: sum}, peaks: window{combine: largest}, writes: window{combine: sum},
+		peaks: window{largest: true},
 	}
 }
 
@@ -58,11 +59,12 @@ func (b *bounds) start(state []float64) {
 	b.peaks.reset()
 	b.writes.reset()
 	b.peaks.push(b.whole.peak)
-	b.checkRange(state, 1)
+	b.checkState(state)
 }
 
 func (b *bounds) advance(tok *token) {
-	decay, kk, operands, energy := tok.decay, tok.kk, tok.operands, tok.wholeEnergy
+	decay, kk, operands, energy := tok.decay, tok.KK, tok.operands, tok.wholeEnergy
+	tok.rr = square(tok.read)
 	b.terms.advance(tok)
 
 	b.gates.push(min(tok.steepest, steepestGate))
@@ -71,11 +73,11 @@ func (b *bounds) advance(tok *token) {
 	b.gated = decay * (b.gated + (1+b.gates.value())*b.norm)
 	b.norm = math.Sqrt(energy)
 
-	b.echo = min(windowTokens, min(max(tok.beta*kk-1, 0), 1)*(b.echo+1))
+	b.echo = min(windowTokens, min(max(tok.Beta*kk-1, 0), 1)*(b.echo+1))
 	b.worstEcho = max(decay*b.worstEcho, b.echo)
 
 	b.peaks.push(energy)
-	b.writes.push(tok.beta * tok.beta * operands)
+	b.writes.push(tok.Beta * tok.Beta * operands)
 	b.keys = decay*b.keys + math.Sqrt(kk)
 
 	b.checkToken(tok, kk)
@@ -108,75 +110,66 @@ func (b *bounds) amplification() float64 {
 
 // ofOutput bounds the latest token's output row, and fills in its elements' shares.
 func (b *bounds) ofOutput(tok *token, shares []float32) oracle.Bound {
-	qq := dot(tok.q, tok.q)
-	squared := max(dot(tok.read, tok.read), qq*b.whole.size()/b.dk, tok.alongQuery)
+	qq := square(tok.q)
+	squared := max(tok.rr, qq*b.whole.size()/b.dk, tok.alongQuery)
 	// q may underflow before or after the scale is applied to it.
 	floor := math.Sqrt(b.dv)*max(1, b.scale) + b.amplification()*(max(1, b.scale)+b.scale*math.Sqrt(qq))
-	bound, share := b.bound(b.scale*math.Sqrt(squared), floor)
-	perColumn, perSquare, even := inverse(b.whole.size()), inverse(squared), 1/b.dv
-	columns := b.columns[:len(tok.read)]
-	for j, x := range tok.read {
-		shares[j] = share.of(larger(larger(columns[j].size()*perColumn, even), x*x*perSquare))
-	}
+	bound, sharing := b.bound(b.scale*math.Sqrt(squared), floor)
+	sharing.PerSize, sharing.PerSquare, sharing.Least = inverse(b.whole.size()), inverse(squared), 1/b.dv
+	sharing.Shares(shares, tok.sizes, tok.read)
 	return bound
 }
 
 // ofState bounds the head's state, and fills in its elements' shares.
 func (b *bounds) ofState(state []float64, shares []float32) oracle.Bound {
-	b.checkRange(state, 1)
+	b.checkState(state)
 	squared := b.whole.size()
-	bound, share := b.bound(math.Sqrt(squared), math.Sqrt(b.dk*b.dv)*max(1, b.scale)+b.amplification())
-	channels := make([]float64, len(b.initial))
-	for d := range channels {
-		channels[d] = b.channelShare(d)
+	bound, sharing := b.bound(math.Sqrt(squared), math.Sqrt(b.dk*b.dv)*max(1, b.scale)+b.amplification())
+	dk := len(b.channels)
+	for d := range dk {
+		b.channels[d] = b.channelShare(d)
 	}
-	perSquare := inverse(squared)
-	for j := range b.columns {
-		column, row, shares := b.columnShare(j), state[j*len(channels):][:len(channels)], shares[j*len(channels):][:len(channels)]
-		for d, channel := range channels {
-			shares[d] = share.of(larger(column*channel, row[d]*row[d]*perSquare))
-		}
+	sharing.PerSquare = inverse(squared)
+	for j := range b.written {
+		sharing.PerSize = b.columnShare(j)
+		sharing.Shares(shares[j*dk:][:dk], b.channels, state[j*dk:])
 	}
 	return bound
 }
 
-// A sharing is the part of a row's bound that is underflow, which can fall on any one element.
-type sharing float64
-
-// of returns the share of an element that has this part of the row's squared size.
-func (absolute sharing) of(part float64) float32 {
-	if part > 1 {
-		part = 1
-	}
-	return float32(absolute) + float32(1-absolute)*float32(math.Sqrt(float64(float32(part))))
-}
-
 func inverse(x float64) float64 { return 1 / max(x, 1e-300) }
 
-func (b *bounds) bound(size, underflows float64) (oracle.Bound, sharing) {
+func (b *bounds) bound(size, underflows float64) (oracle.Bound, simd.Sharing) {
 	noise, drift := b.relative()
 	floor := b.arithmetic.Precision.Underflow() * underflows
 	bound := oracle.Bound{Size: size, Noise: noise * size, Drift: drift*size + floor}
-	return bound, sharing(floor / bound.Unit())
+	// Underflow can fall on any one element.
+	return bound, simd.Sharing{Absolute: float32(floor / bound.Unit())}
 }
 
 func (b *bounds) checkToken(tok *token, kk float64) {
 	switch {
-	case !(tok.beta*kk <= 2):
+	case !(tok.Beta*kk <= 2):
 		b.unjudgeable = "beta·|k|² exceeds 2, where the recurrence itself can diverge"
 	case b.worstEcho > longestEcho && b.arithmetic.Precision != oracle.F32:
 		b.unjudgeable = fmt.Sprintf("beta stays so close to 2 that %s errors are never damped", b.arithmetic.Precision)
 	}
 	// Whole norms are at hand, and nearly always show that no element is close.
-	if larger(1, b.scale)*math.Sqrt(dot(tok.read, tok.read))+math.Abs(tok.beta)*math.Sqrt(2*tok.operands)+math.Sqrt(tok.wholeEnergy) < b.overflow {
+	if larger(1, b.scale)*math.Sqrt(tok.rr)+math.Abs(tok.Beta)*math.Sqrt(2*tok.operands)+math.Sqrt(tok.wholeEnergy) < b.overflow {
 		return
 	}
 	b.checkRange(tok.read, max(1, b.scale))
 	for j, v := range tok.v {
-		b.checkMagnitude(tok.beta * (math.Abs(v) + math.Abs(tok.predicted[j])))
+		b.checkMagnitude(tok.Beta * (math.Abs(v) + math.Abs(tok.predicted[j])))
 	}
 	// A row's norm stands in for its elements, which would take another pass.
 	b.checkMagnitude(math.Sqrt(slices.Max(tok.energy)) / 3)
+}
+
+func (b *bounds) checkState(state []float64) {
+	if !(b.norm < b.overflow/2) {
+		b.checkRange(state, 1)
+	}
 }
 
 func (b *bounds) checkRange(values []float64, factor float64) {

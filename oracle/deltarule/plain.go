@@ -14,8 +14,8 @@ func (p *plain) start(state []float64) {
 }
 
 // advance is the operator: it decays the state, corrects it toward v, and reads it.
-func (p *plain) advance(block []token) {
-	for _, tok := range block {
+func (p *plain) advance(b block) {
+	for _, tok := range b.tokens {
 		for j, v := range tok.v {
 			row := p.state[j*len(tok.k):][:len(tok.k)]
 			var predicted, read, energy float64
@@ -23,7 +23,7 @@ func (p *plain) advance(block []token) {
 				row[d] *= tok.decayOf(d)
 				predicted += row[d] * tok.k[d]
 			}
-			correction := tok.beta * (v - predicted)
+			correction := tok.Beta * (v - predicted)
 			for d := range row {
 				row[d] += correction * tok.k[d]
 				read += row[d] * tok.q[d]
@@ -34,14 +34,14 @@ func (p *plain) advance(block []token) {
 	}
 }
 
-func (p *plain) accumulate(block []token) {
-	for t := range block {
-		tok := &block[t]
+func (p *plain) accumulate(b block, _ bool) {
+	for t := range b.tokens {
+		tok := &b.tokens[t]
 		tok.alongQuery = 0
 		for d, rest := 0, p.c; d < len(tok.k); d, rest = d+1, rest[d+1:] {
 			row, along := rest[:d+1], 0.0
 			for i := range row {
-				row[i] = tok.decay*tok.decay*row[i] + tok.weight*tok.k[d]*tok.k[i]
+				row[i] = tok.Kept*row[i] + tok.weight*tok.k[d]*tok.k[i]
 				along += row[i] * tok.q[i]
 			}
 			tok.alongQuery += tok.q[d] * (2*along - row[d]*tok.q[d])

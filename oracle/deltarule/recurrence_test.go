@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/opdiff/opdiff/op"
@@ -217,7 +218,7 @@ func TestWhatCannotBeJudged(t *testing.T) {
 }
 
 func TestWindowForgets(t *testing.T) {
-	sums, peaks := window{combine: sum}, window{combine: largest}
+	sums, peaks := window{}, window{largest: true}
 	var values f
 	for i := range 5 * windowTokens {
 		x := float64(shapes.Mix(uint64(i)) % 1000)
@@ -228,7 +229,7 @@ func TestWindowForgets(t *testing.T) {
 		sums.push(x)
 		peaks.push(x)
 		recent := values[max(0, len(values)-windowTokens):]
-		if want := dot(recent, slices.Repeat(f{1}, len(recent))); sums.value() != want || peaks.value() != slices.Max(recent) {
+		if want := floats.Dot(recent, slices.Repeat(f{1}, len(recent))); sums.value() != want || peaks.value() != slices.Max(recent) {
 			t.Fatalf("after %d values: sum %v, want %v; peak %v, want %v", i+1, sums.value(), want, peaks.value(), slices.Max(recent))
 		}
 	}

@@ -3,21 +3,24 @@ package deltarule
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 
+	"github.com/opdiff/opdiff/internal/memory"
+	"github.com/opdiff/opdiff/internal/parallel"
+	"github.com/opdiff/opdiff/internal/simd"
 	"github.com/opdiff/opdiff/op"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
 )
 
 const (
 	// blockTokens is how many tokens go over one tile of the state before the next is fetched.
 	blockTokens = 32
+	// cachedElements is the largest output that needs no prefetching.
+	cachedElements = 1 << 17
 	// workPerThread is the state elements times tokens that repay another goroutine.
-	workPerThread = 1 << 20
+	workPerThread = 1 << 23
 )
 
 // Reference runs the recurrence token by token on the call's inputs, which are
@@ -37,47 +40,49 @@ type recurrence interface {
 	// start takes the head's state, as [Dv, Dk]. finish leaves the final one there.
 	start(state []float64)
 	// advance fills in each token's predicted, read and energy.
-	advance(block []token)
+	advance(b block)
 	// accumulate adds each token's weight·k·kᵀ to a decayed sum C, and fills in qᵀ·C·q.
-	accumulate(block []token)
+	accumulate(b block, last bool)
 	finish(diagonalOfC []float64)
 }
 
 type call struct {
 	*rule.Inputs
+	query, key, value, beta, g, gk, initial tensor.Tensor // without data if absent
+
 	out, final oracle.Output
 	firsts     []int // of each sequence, its first token
 }
 
 func run(c op.Call, arithmetic oracle.Arithmetic, newRecurrence func(dk, dv int) recurrence) (*oracle.Result, error) {
-	in, err := rule.Parse(c)
+	in, err := rule.Check(c)
 	if err != nil {
 		return nil, err
 	}
-	whole := &call{Inputs: in, firsts: []int{0}}
-	whole.out = oracle.NewOutput("out", in.DType, in.OutShape(), in.Dv)
-	whole.final = oracle.NewOutput("final_state", in.StateDType, in.StateShape(), in.Dv*in.Dk)
+	t := c.Tensors
+	whole := &call{Inputs: in, firsts: []int{0},
+		query: t["query"], key: t["key"], value: t["value"], beta: t["beta"], g: t["g"], gk: t["gk"], initial: t["initial_state"]}
+	whole.out = newOutput("out", in.DType, in.OutShape(), in.Dv)
+	whole.final = newOutput("final_state", in.StateDType, in.StateShape(), in.Dv*in.Dk)
 	for seq, length := range in.SeqLens {
 		whole.firsts = append(whole.firsts, whole.firsts[seq]+length)
 	}
 
 	// Heads share nothing, so the result is the same on any number of threads.
 	unjudgeable := make([]string, len(in.SeqLens)*in.Hv)
-	var taken atomic.Int64
-	work := func() {
+	parallel.Each(len(unjudgeable), in.Tokens*in.Hv*(in.Dv+32)*(in.Dk+32)/workPerThread, func() func(int) {
 		h := &head{call: whole, recurrence: newRecurrence(in.Dk, in.Dv), bounds: newBounds(in, arithmetic)}
-		h.tokens = newTokens(in, min(blockTokens, slices.Max(in.SeqLens)))
-		for i := int(taken.Add(1)) - 1; i < len(unjudgeable); i = int(taken.Add(1)) - 1 {
-			unjudgeable[i] = h.run(i/in.Hv, i%in.Hv)
-		}
-	}
-	var threads sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(unjudgeable), in.Tokens*in.Hv*(in.Dv+32)*(in.Dk+32)/workPerThread) - 1 {
-		threads.Go(work)
-	}
-	work()
-	threads.Wait()
+		h.room = newBlock(whole, min(blockTokens, slices.Max(in.SeqLens)))
+		return func(i int) { unjudgeable[i] = h.run(i/in.Hv, i%in.Hv) }
+	})
 	return &oracle.Result{Outputs: []oracle.Output{whole.out, whole.final}, Unjudgeable: cmp.Or(unjudgeable...)}, nil
+}
+
+// newOutput leaves every element to the thread that computes it.
+func newOutput(name string, dtype tensor.DType, shape []int, rowLen int) oracle.Output {
+	n := tensor.Tensor{Shape: shape}.Len()
+	return oracle.Output{Name: name, DType: dtype, Shape: shape,
+		Values: memory.Dirty[float64](n), Shares: memory.Dirty[float32](n), Rows: make([]oracle.Bound, n/rowLen)}
 }
 
 // A head is one thread's means to work through heads.
@@ -85,37 +90,48 @@ type head struct {
 	*call
 	recurrence
 	bounds *bounds
-	tokens []token
+	room   block
 }
 
 // run fills in one head of one sequence, and returns why it cannot be judged, if so.
 func (h *head) run(seq, index int) (unjudgeable string) {
 	item := seq*h.Hv + index
 	state := h.final.Row(item)
-	if h.InitialState != nil {
-		widen(state, h.InitialState[item*len(state):])
+	if h.initial.Data != nil {
+		tensor.Read(h.initial, item*len(state), state)
+	} else {
+		clear(state)
 	}
 	h.start(state)
 	h.bounds.start(state)
-	for first, end := h.firsts[seq], h.firsts[seq+1]; first < end; first += len(h.tokens) {
-		block := h.tokens[:min(len(h.tokens), end-first)]
-		for i := range block {
-			block[i].load(h.Inputs, first+i, index)
-		}
-		h.advance(block)
-		h.bounds.weigh(block)
-		h.accumulate(block)
-		for i := range block {
-			tok, row := &block[i], (first+i)*h.Hv+index
-			values, scale := h.out.Values[row*h.Dv:][:len(tok.read)], float64(h.Scale)
-			for j, x := range tok.read {
-				values[j] = scale * x
+	for first, end := h.firsts[seq], h.firsts[seq+1]; first < end; first += blockTokens {
+		b := h.room
+		b.tokens = b.tokens[:min(blockTokens, end-first)]
+		for i := range b.tokens {
+			b.tokens[i].load(h.call, first+i, index)
+			if len(h.out.Values) > cachedElements {
+				b.tokens[i].expect(h.call, first+i, index)
 			}
+		}
+		h.advance(b)
+		for i := range b.tokens {
+			simd.Scale(h.out.Values[((first+i)*h.Hv+index)*h.Dv:][:h.Dv], b.tokens[i].read, float64(h.Scale))
+		}
+		if h.bounds.arithmetic.ValuesOnly {
+			continue
+		}
+		h.bounds.weigh(b.tokens)
+		h.accumulate(b, first+blockTokens >= end)
+		for i := range b.tokens {
+			tok, row := &b.tokens[i], (first+i)*h.Hv+index
 			h.bounds.advance(tok)
 			h.out.Rows[row] = h.bounds.ofOutput(tok, h.out.Shares[row*h.Dv:][:h.Dv])
 		}
 	}
 	h.finish(h.bounds.channels)
+	if h.bounds.arithmetic.ValuesOnly {
+		return ""
+	}
 	h.final.Rows[item] = h.bounds.ofState(state, h.final.RowShares(item))
 	return h.bounds.unjudgeable
 }

@@ -3,11 +3,11 @@ package deltarule
 import (
 	"math"
 
-	"gonum.org/v1/gonum/floats"
+	"github.com/opdiff/opdiff/internal/simd"
 )
 
-// An envelope is the squared size of the terms that went into a state, or into
-// one row of it. Rounding errors are relative to that, not to the state, which
+// An envelope is the squared size of the terms that went into a state.
+// Rounding errors are relative to that, not to the state, which
 // cancellation can leave far smaller.
 type envelope struct {
 	written float64 // every write so far, decayed
@@ -16,12 +16,10 @@ type envelope struct {
 
 func (e *envelope) size() float64 { return larger(e.written, e.peak) }
 
-// advance takes in one token and returns the weight of its write. kept is the
-// square of the decay, operands is |v|² + |S·k|², and energy the new |S|².
-func (e *envelope) advance(kept, beta, kk, meanKK, operands, energy float64) float64 {
-	peak := kept * e.peak
-	weight := beta * beta * (operands + peak*meanKK)
-	e.written, e.peak = kept*e.written+weight*kk, larger(peak, energy)
+// advance takes in one token and returns the weight of its write.
+func (e *envelope) advance(tok *token) float64 {
+	weight := tok.Weight(tok.operands, e.peak)
+	e.written, e.peak = tok.Kept*e.written+weight*tok.KK, larger(tok.Kept*e.peak, tok.wholeEnergy)
 	return weight
 }
 
@@ -36,8 +34,8 @@ func larger(a, b float64) float64 {
 // terms follows the size of what one head has summed: in all, per value
 // column, and per direction in key space.
 type terms struct {
-	whole   envelope
-	columns []envelope
+	whole         envelope
+	written, peak []float64 // the envelope of each value column
 	// channels is the diagonal of C, the decayed sum of weight·k·kᵀ. Along
 	// repeated keys errors pile up, instead of averaging out over dk.
 	channels  []float64
@@ -46,49 +44,41 @@ type terms struct {
 }
 
 func newTerms(dk, dv int) terms {
-	return terms{columns: make([]envelope, dv), channels: make([]float64, dk), initial: make([]float64, dk)}
+	return terms{written: make([]float64, dv, dv+3), peak: make([]float64, dv, dv+3), channels: make([]float64, dk), initial: make([]float64, dk)}
 }
 
 func (t *terms) start(state []float64) {
 	clear(t.initial)
+	clear(padded(t.written))
+	clear(padded(t.peak))
 	t.remaining = 1
 	dk, total := len(t.initial), 0.0
-	for j := range t.columns {
-		row := state[j*dk:][:dk]
-		for d, x := range row {
-			t.initial[d] += x * x
-		}
-		energy := dot(row, row)
-		t.columns[j] = envelope{energy, energy}
-		total += energy
+	for j := range t.written {
+		energy := simd.AddSquares(t.initial, state[j*dk:])
+		t.written[j], t.peak[j], total = energy, energy, total+energy
 	}
 	t.whole = envelope{total, total}
 }
 
-// weigh fills in the sizes of a block's writes, which C needs before the terms take them in.
+// weigh fills in the sizes of a block's writes, which C needs before the whole takes them in.
 func (t *terms) weigh(block []token) {
 	ahead := t.whole
 	for i := range block {
 		tok := &block[i]
-		tok.operands, tok.wholeEnergy = dot(tok.v, tok.v)+dot(tok.predicted, tok.predicted), floats.Sum(tok.energy)
-		tok.weight = ahead.advance(tok.decay*tok.decay, tok.beta, tok.kk, tok.kk/float64(len(tok.k)), tok.operands, tok.wholeEnergy)
+		tok.operands, tok.wholeEnergy = tok.Envelop(t.written, t.peak, tok.sizes, padded(tok.v), tok.predicted, tok.energy)
+		tok.weight = ahead.advance(tok)
 	}
 }
 
 func (t *terms) advance(tok *token) {
-	kept, beta, kk, meanKK := tok.decay*tok.decay, tok.beta, tok.kk, tok.kk/float64(len(tok.k))
-	columns, predicted, energy := t.columns[:len(tok.v)], tok.predicted[:len(tok.v)], tok.energy[:len(tok.v)]
-	for j, v := range tok.v {
-		columns[j].advance(kept, beta, kk, meanKK, v*v+predicted[j]*predicted[j], energy[j])
-	}
-	t.whole.advance(kept, beta, kk, meanKK, tok.operands, tok.wholeEnergy)
-	t.remaining = negligible(t.remaining * kept)
+	t.whole.advance(tok)
+	t.remaining = negligible(t.remaining * tok.Kept)
 }
 
 // columnShare returns the part of the squared error that one value column may
 // hold. Columns never mix, so an outlier in one excuses nothing in another.
 func (t *terms) columnShare(j int) float64 {
-	return max(ratio(t.columns[j].size(), t.whole.size()), 1/float64(len(t.columns)))
+	return max(ratio(larger(t.written[j], t.peak[j]), t.whole.size()), 1/float64(len(t.written)))
 }
 
 // channelShare is columnShare for a key channel of the state.

@@ -58,16 +58,13 @@ func TestThreadsDoNotChangeTheResult(t *testing.T) {
 	}
 }
 
-func BenchmarkReference(b *testing.B) {
-	for _, c := range []struct {
-		name   string
-		values map[string]string
-	}{{"plain", nil}, {"violent", map[string]string{"gates": "violent"}}, {"fading", map[string]string{"gates": "strong", "values": "zero"}}} {
-		b.Run(c.name, func(b *testing.B) {
-			call := modelCall(1024, c.values)
-			for b.Loop() {
-				Reference(call, oracle.Arithmetic{})
-			}
-		})
+func TestValuesAloneAreTheSameValues(t *testing.T) {
+	call := modelCall(40, map[string]string{"gates": "mixed-heads"})
+	bounded, _ := Reference(call, oracle.Arithmetic{})
+	alone, _ := Reference(call, oracle.Arithmetic{ValuesOnly: true})
+	for i, output := range alone.Outputs {
+		if !reflect.DeepEqual(output.Values, bounded.Outputs[i].Values) {
+			t.Errorf("%s differs", output.Name)
+		}
 	}
 }

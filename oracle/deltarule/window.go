@@ -6,29 +6,39 @@ const windowTokens = 128
 // A window combines the last windowTokens non-negative values. It never
 // subtracts one, so a huge value leaves no residue behind.
 type window struct {
-	combine func(a, b float64) float64
+	largest bool // it combines by taking the larger, not the sum
 	// slots holds this lap's values up to next. From there on, slot i holds
 	// the previous lap's values from i to its end, combined.
 	slots  [windowTokens + 1]float64
 	next   int
 	recent float64 // this lap's values, combined
+	lapped bool
 }
 
-func sum(a, b float64) float64     { return a + b }
-func largest(a, b float64) float64 { return max(a, b) }
+func (w *window) combine(a, b float64) float64 {
+	if w.largest {
+		return larger(a, b)
+	}
+	return a + b
+}
 
-func (w *window) reset() { *w = window{combine: w.combine} }
+func (w *window) reset() { w.next, w.recent, w.lapped = 0, 0, false }
 
 func (w *window) push(x float64) {
 	if w.next == windowTokens {
 		for i := windowTokens - 1; i >= 0; i-- {
 			w.slots[i] = w.combine(w.slots[i], w.slots[i+1])
 		}
-		w.next, w.recent = 0, 0
+		w.next, w.recent, w.lapped = 0, 0, true
 	}
 	w.slots[w.next] = x
 	w.next++
 	w.recent = w.combine(w.recent, x)
 }
 
-func (w *window) value() float64 { return w.combine(w.recent, w.slots[w.next]) }
+func (w *window) value() float64 {
+	if !w.lapped {
+		return w.recent
+	}
+	return w.combine(w.recent, w.slots[w.next])
+}

@@ -6,6 +6,9 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/opdiff/opdiff/internal/memory"
+	"github.com/opdiff/opdiff/internal/parallel"
+	"github.com/opdiff/opdiff/internal/simd"
 	"github.com/opdiff/opdiff/op"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/shapes"
@@ -32,15 +35,42 @@ func Build(c shapes.Case) (op.Call, error) {
 	if b.l2norm {
 		b.call.Attrs["l2norm"] = "1"
 	}
+	var parts []part
 	first := 0
 	for seq, tokens := range c.Shape.Lens {
-		b.buildState(seq)
-		for t := range tokens {
-			b.buildToken(place{seed: c.Seed, seq: seq, token: t, tokens: tokens}, first+t)
+		for h := range b.hv {
+			parts = append(parts, part{place: place{seed: c.Seed, seq: seq, head: h}, isState: true})
+		}
+		for t := 0; t < tokens; t += partTokens {
+			parts = append(parts, part{place: place{seed: c.Seed, seq: seq, token: t, tokens: tokens}, first: first})
 		}
 		first += tokens
 	}
+	parallel.Each(len(parts), int(Space().Elements(c.Shape))/elementsPerThread, func() func(int) {
+		own := *b
+		own.keyed, own.valued = make([]float64, b.dk), make([]float64, b.dv)
+		return func(i int) { own.build(parts[i]) }
+	})
 	return b.call, nil
+}
+
+const partTokens, elementsPerThread = 32, 1 << 20
+
+// A part is one head's state, or some tokens from a place on. Parts share nothing.
+type part struct {
+	place
+	isState bool
+	first   int // the packed row of the sequence's first token
+}
+
+func (b *builder) build(p part) {
+	if p.isState {
+		b.buildState(p.place)
+		return
+	}
+	for end := min(p.token+partTokens, p.tokens); p.token < end; p.token++ {
+		b.buildToken(p.place, p.first+p.token)
+	}
 }
 
 func scaleOf(c shapes.Case) (string, error) {
@@ -56,53 +86,49 @@ func scaleOf(c shapes.Case) (string, error) {
 }
 
 type builder struct {
-	regime          map[string]string
-	seed            uint64
+	regime          struct{ queries, keys, queryNorms, keyNorms, values, beta, gates, channelGates, state string }
 	hqk, hv, dk, dv int
 	l2norm          bool
 	call            op.Call
+
+	query, key, value, beta, g, gk, initial tensor.Tensor // without data if absent
 
 	keyed, valued []float64 // scratch rows
 }
 
 func newBuilder(c shapes.Case) *builder {
 	axes, tokens, sequences := c.Shape.Axes, c.Shape.Tokens(), len(c.Shape.Lens)
-	b := &builder{
-		regime: c.Values, seed: c.Seed, l2norm: c.Options["l2norm"] != "",
-		hqk: axes[hqk], hv: axes[hv], dk: axes[dk], dv: axes[dv],
-		keyed: make([]float64, axes[dk]), valued: make([]float64, axes[dv]),
-	}
+	b := &builder{l2norm: c.Options["l2norm"] != "", hqk: axes[hqk], hv: axes[hv], dk: axes[dk], dv: axes[dv]}
+	r, v := &b.regime, c.Values
+	r.queries, r.keys, r.queryNorms, r.keyNorms = v[queries], v[keys], v[queryNorms], v[keyNorms]
+	r.values, r.beta, r.gates, r.channelGates, r.state = v[values], v[beta], v[gates], v[channelGates], v[state]
+
 	b.call.StateDType = cmp.Or(c.StateDType, c.DType)
 	b.call.Tensors = map[string]tensor.Tensor{
 		"actual_seq_lengths": tensor.Of(tensor.I32, []int{sequences}, c.Shape.Lens),
 	}
-	add := func(name string, dtype tensor.DType, shape ...int) {
+	add := func(name string, dtype tensor.DType, shape ...int) tensor.Tensor {
 		if c.Options[name] != absent {
-			b.call.Tensors[name] = tensor.New(dtype, shape...)
+			b.call.Tensors[name] = tensor.Tensor{DType: dtype, Shape: shape, Data: memory.Dirty[byte](tensor.Tensor{Shape: shape}.Len() * dtype.Size())}
 		}
+		return b.call.Tensors[name]
 	}
-	add("query", c.DType, tokens, b.hqk, b.dk)
-	add("key", c.DType, tokens, b.hqk, b.dk)
-	add("value", c.DType, tokens, b.hv, b.dv)
-	add("beta", c.DType, tokens, b.hv)
-	add("g", tensor.F32, tokens, b.hv)
-	add("initial_state", b.call.StateDType, sequences, b.hv, b.dv, b.dk)
+	b.query = add("query", c.DType, tokens, b.hqk, b.dk)
+	b.key = add("key", c.DType, tokens, b.hqk, b.dk)
+	b.value = add("value", c.DType, tokens, b.hv, b.dv)
+	b.beta = add("beta", c.DType, tokens, b.hv)
+	b.g = add("g", tensor.F32, tokens, b.hv)
+	b.initial = add("initial_state", b.call.StateDType, sequences, b.hv, b.dv, b.dk)
 	if c.Options["gk"] != "" {
-		add("gk", tensor.F32, tokens, b.hv, b.dk)
+		b.gk = add("gk", tensor.F32, tokens, b.hv, b.dk)
 	}
 	return b
 }
 
-func (b *builder) buildState(seq int) {
-	initial, ok := b.call.Tensors["initial_state"]
-	if !ok {
-		return
-	}
-	for h := range b.hv {
-		for j := range b.dv {
-			fillState(b.keyed, b.regime[state], place{seed: b.seed, seq: seq, token: j, head: h})
-			tensor.Write(initial, ((seq*b.hv+h)*b.dv+j)*b.dk, b.keyed)
-		}
+func (b *builder) buildState(at place) {
+	for ; b.initial.Data != nil && at.token < b.dv; at.token++ {
+		fillState(b.keyed, b.regime.state, at)
+		tensor.Write(b.initial, ((at.seq*b.hv+at.head)*b.dv+at.token)*b.dk, b.keyed)
 	}
 }
 
@@ -120,24 +146,23 @@ func (b *builder) buildToken(at place, t int) {
 
 // buildQueryAndKey returns the |k|² that the kernel will see.
 func (b *builder) buildQueryAndKey(at place, row int) float64 {
-	if regime := b.regime[queries]; regime == "equal-keys" {
-		fillDirection(b.keyed, b.regime[keys], at, keyStream)
+	if regime := b.regime.queries; regime == "equal-keys" {
+		fillDirection(b.keyed, b.regime.keys, at, keyStream)
 	} else {
 		fillDirection(b.keyed, regime, at, queryStream)
 	}
-	setNorm(b.keyed, rowNorm(b.regime[queryNorms], b.l2norm, 16, at.stream(queryNormStream)))
-	tensor.Write(b.call.Tensors["query"], row*b.dk, b.keyed)
+	setNorm(b.keyed, rowNorm(b.regime.queryNorms, b.l2norm, 16, at.stream(queryNormStream)))
+	tensor.Write(b.query, row*b.dk, b.keyed)
 
 	largest := 4.0
-	if _, ok := b.call.Tensors["beta"]; !ok {
+	if b.beta.Data == nil {
 		largest = 1 // no beta is there to make up for a longer key
 	}
-	fillDirection(b.keyed, b.regime[keys], at, keyStream)
-	setNorm(b.keyed, rowNorm(b.regime[keyNorms], b.l2norm, largest, at.stream(keyNormStream)))
-	key := b.call.Tensors["key"]
-	tensor.Write(key, row*b.dk, b.keyed)
+	fillDirection(b.keyed, b.regime.keys, at, keyStream)
+	setNorm(b.keyed, rowNorm(b.regime.keyNorms, b.l2norm, largest, at.stream(keyNormStream)))
+	tensor.Write(b.key, row*b.dk, b.keyed)
 
-	tensor.Read(key, row*b.dk, b.keyed)
+	tensor.Read(b.key, row*b.dk, b.keyed)
 	kk := sumOfSquares(b.keyed)
 	if b.l2norm {
 		kk /= kk + rule.L2NormEpsilon
@@ -146,16 +171,16 @@ func (b *builder) buildQueryAndKey(at place, row int) float64 {
 }
 
 func (b *builder) buildValueHead(at place, row int, kk float64) {
-	fillValue(b.valued, b.regime[values], at)
-	tensor.Write(b.call.Tensors["value"], row*b.dv, b.valued)
-	if t, ok := b.call.Tensors["beta"]; ok {
-		tensor.Write(t, row, []float64{stableBeta(drawBeta(b.regime[beta], at), kk, t.DType)})
+	fillValue(b.valued, b.regime.values, at)
+	tensor.Write(b.value, row*b.dv, b.valued)
+	if t := b.beta; t.Data != nil {
+		tensor.Write(t, row, []float64{stableBeta(drawBeta(b.regime.beta, at), kk, t.DType)})
 	}
-	if t, ok := b.call.Tensors["g"]; ok {
-		tensor.Write(t, row, []float64{0 - drawGate(b.regime[gates], at)}) // never -0
+	if t := b.g; t.Data != nil {
+		tensor.Write(t, row, []float64{0 - drawGate(b.regime.gates, at)}) // never -0
 	}
-	if t, ok := b.call.Tensors["gk"]; ok {
-		fillChannelGates(b.keyed, b.regime[channelGates], at)
+	if t := b.gk; t.Data != nil {
+		fillChannelGates(b.keyed, b.regime.channelGates, at)
 		tensor.Write(t, row*b.dk, b.keyed)
 	}
 }
@@ -172,10 +197,7 @@ func stableBeta(beta, kk float64, dtype tensor.DType) float64 {
 }
 
 func setNorm(row []float64, norm float64) {
-	factor := norm / math.Sqrt(sumOfSquares(row))
-	for i := range row {
-		row[i] *= factor
-	}
+	simd.Scale(row, row, norm/math.Sqrt(sumOfSquares(row)))
 }
 
 func sumOfSquares(row []float64) float64 {

@@ -26,28 +26,23 @@ type place struct {
 	tokens           int // in the sequence
 }
 
-func (p place) stream(tensor uint64) *shapes.Stream {
-	s := shapes.Stream(shapes.Mix(p.seed, tensor<<48|uint64(p.seq)<<16|uint64(p.head), uint64(p.token)))
-	return &s
+// stream and headStream are short enough to inline, which keeps their streams off the heap.
+func (p place) stream(tensor uint64) *shapes.Stream { return new(p.start(tensor, p.token)) }
+
+//go:noinline
+func (p place) start(tensor uint64, token int) shapes.Stream {
+	return shapes.Stream(shapes.Mix(p.seed, tensor<<48|uint64(p.seq)<<16|uint64(p.head), uint64(token)))
 }
 
 // headStream gives all tokens of one head of one sequence the same draws.
-func (p place) headStream(tensor uint64) *shapes.Stream {
-	p.token = -1
-	return p.stream(tensor)
-}
+func (p place) headStream(tensor uint64) *shapes.Stream { return new(p.start(tensor, -1)) }
 
 func pick[T any](s *shapes.Stream, choices ...T) T { return choices[s.IntN(len(choices))] }
 
-func fillNormal(row []float64, s *shapes.Stream, size float64) {
-	for i := range row {
-		row[i] = s.Normal() * size
-	}
-}
-
 func fillPositive(row []float64, s *shapes.Stream) {
-	for i := range row {
-		row[i] = math.Abs(s.Normal())
+	s.Normals(row, 1)
+	for i, x := range row {
+		row[i] = math.Abs(x)
 	}
 }
 
@@ -58,14 +53,13 @@ func fillOneHot(row []float64, s *shapes.Stream) {
 
 // fillDirection fills a query or key, whose norm is set afterwards.
 func fillDirection(row []float64, regime string, at place, tensor uint64) {
-	head := at.headStream(tensor)
 	switch regime {
 	case "identical":
 		at.token = 0
 	case "runs":
-		at.token /= pick(head, 16, 32, 64)
+		at.token /= pick(at.headStream(tensor), 16, 32, 64)
 	case "periodic":
-		at.token %= pick(head, 2, 3, 5)
+		at.token %= pick(at.headStream(tensor), 2, 3, 5)
 	}
 	own := at.stream(tensor)
 	switch regime {
@@ -74,12 +68,14 @@ func fillDirection(row []float64, regime string, at place, tensor uint64) {
 	case "positive":
 		fillPositive(row, own)
 	case "near-parallel":
+		head := at.headStream(tensor)
 		noise := pick(head, 0.3, 0.05, 0.003)
+		own.Normals(row, noise)
 		for i := range row {
-			row[i] = head.Normal() + float64(noise*own.Normal())
+			row[i] += head.Normal()
 		}
 	default:
-		fillNormal(row, own, 1)
+		own.Normals(row, 1)
 	}
 }
 
@@ -121,20 +117,20 @@ func fillValue(row []float64, regime string, at place) {
 			}
 		}
 	case "outlier-column":
-		fillNormal(row, own, 1)
+		own.Normals(row, 1)
 		row[at.headStream(valueStream).IntN(len(row))] *= 100
 	case "one-hot":
 		fillOneHot(row, own)
 	case "zero-rows":
-		fillNormal(row, own, pick(own, 0.0, 1, 1))
+		own.Normals(row, pick(own, 0.0, 1, 1))
 	case "zero":
 		clear(row)
 	case "tiny":
-		fillNormal(row, own, 1e-4)
+		own.Normals(row, 1e-4)
 	case "large":
-		fillNormal(row, own, 1e3)
+		own.Normals(row, 1e3)
 	default:
-		fillNormal(row, own, 1)
+		own.Normals(row, 1)
 	}
 }
 
@@ -146,11 +142,11 @@ func fillState(row []float64, regime string, at place) {
 	case "positive":
 		fillPositive(row, own)
 	case "tiny":
-		fillNormal(row, own, 1e-4)
+		own.Normals(row, 1e-4)
 	case "large":
-		fillNormal(row, own, 300)
+		own.Normals(row, 300)
 	default:
-		fillNormal(row, own, 1)
+		own.Normals(row, 1)
 	}
 }
 
@@ -177,10 +173,15 @@ func drawBeta(regime string, at place) float64 {
 
 // drawGate returns -g.
 func drawGate(regime string, at place) float64 {
-	own, head := at.stream(gateStream), at.headStream(gateStream)
+	own := at.stream(gateStream)
 	if regime == "mixed-heads" {
 		regime = [...]string{"", "violent", "zero", "usual", "strong"}[(at.head+int(at.seed%5))%5]
 	}
+	if regime == "" {
+		own.Uint64() // the draw for violent
+		return slowGate(own)
+	}
+	head := at.headStream(gateStream)
 	violent := float64(pick(head, 20.0, 90, 316) * own.Between(0.99, 1.05))
 	tile := pick(head, 16, 32, 64)
 	switch regime {

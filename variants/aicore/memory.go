@@ -3,8 +3,8 @@ package aicore
 import (
 	"encoding/binary"
 	"math/rand/v2"
-	"unsafe"
 
+	host "github.com/opdiff/opdiff/internal/memory"
 	"github.com/opdiff/opdiff/tensor"
 )
 
@@ -165,5 +165,5 @@ func (t Tensor) space() Space { return t.buffer.memory.space }
 
 // view reads bytes as elements. Tensors are little-endian, and so must the host be.
 func view[T float32 | uint16 | int32](data []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(T(0))))
+	return host.View[T](data)
 }

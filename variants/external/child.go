@@ -35,6 +35,8 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 	c := &child{inbox: newInbox(), stdin: stdin}
 	err := errors.Join(stdinErr, stdoutErr, stderrErr)
 	if err == nil {
+		enlarge(stdin)
+		enlarge(stdout)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = childStdin, childStdout, childStderr
 		c.process, err = startProcess(cmd)
 	}
@@ -87,19 +89,14 @@ type upload struct {
 }
 
 // send writes in the background, as the child may never read. end stops it.
-func (c *child) send(frame []byte) *upload {
-	const lastPartBytes = 16 << 10 // enough that a small frame takes one write
+func (c *child) send(frame [][]byte) *upload {
 	u := &upload{done: make(chan struct{})}
 	go func() {
 		defer close(u.done)
-		last := max(0, len(frame)-lastPartBytes)
-		if last > 0 {
-			if _, u.err = c.stdin.Write(frame[:last]); u.err != nil {
-				return
-			}
+		for i := 0; i < len(frame) && u.err == nil; i++ {
+			u.lastPartBegun.Store(i == len(frame)-1)
+			_, u.err = c.stdin.Write(frame[i])
 		}
-		u.lastPartBegun.Store(true)
-		_, u.err = c.stdin.Write(frame[last:])
 	}()
 	return u
 }

@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"slices"
+	"io"
 
+	"github.com/opdiff/opdiff/internal/memory"
 	"github.com/opdiff/opdiff/tensor"
 )
 
@@ -14,12 +15,37 @@ const (
 	headerBytes = len(magic) + 8
 	// Far above any case, and far below eight bytes of text read as a length.
 	maxFrameBytes uint64 = 4 << 30
-	readBytes            = 64 << 10 // what a pipe holds
+	readBytes            = 256 << 10
 )
 
-func encodeFrame(file tensor.File) []byte {
-	payload := file.Encode()
-	return slices.Concat(binary.LittleEndian.AppendUint64([]byte(magic), uint64(len(payload))), payload)
+// frameParts returns a frame in pieces. Large tensors are not copied, and the last piece is small.
+func frameParts(file tensor.File) (parts [][]byte) {
+	const small = 8 << 10 // copying this costs less than another write
+	size, pending := 0, make([]byte, headerBytes)
+	pieces := file.Parts()
+	for _, part := range pieces {
+		size += len(part)
+	}
+	binary.LittleEndian.PutUint64(pending[copy(pending, magic):], uint64(size))
+	for _, part := range pieces {
+		if cut := len(part) - small; cut > 0 {
+			parts, pending, part = append(parts, pending, part[:cut]), nil, part[cut:]
+		}
+		if len(pending) > small && len(part) > 0 {
+			parts, pending = append(parts, pending), nil
+		}
+		pending = append(pending, part...)
+	}
+	return append(parts, pending)
+}
+
+func writeFrame(out io.Writer, file tensor.File) error {
+	for _, part := range frameParts(file) {
+		if _, err := out.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A splitter separates a byte stream into frames and the text between them.
@@ -117,7 +143,7 @@ func (s *splitter) readPayload(data []byte) (rest []byte) {
 	if n > cap(s.payload)-len(s.payload) {
 		// Room follows the bytes that came, never the length that was claimed.
 		room := min(uint64(len(s.payload)+n), missing)
-		s.payload = append(make([]byte, 0, len(s.payload)+int(room)), s.payload...)
+		s.payload = append(memory.Dirty[byte](len(s.payload) + int(room))[:0], s.payload...)
 	}
 	s.payload = append(s.payload, data[:n]...)
 	if uint64(n) == missing {

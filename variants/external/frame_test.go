@@ -123,3 +123,5 @@ func TestInboxKeepsOneFrame(t *testing.T) {
 	_, again, _ := in.take()
 	checkEqual(t, []any{"a", false, true}, []any{string(first), again, in.hasUntaken()})
 }
+
+func encodeFrame(file tensor.File) []byte { return bytes.Join(frameParts(file), nil) }

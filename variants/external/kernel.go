@@ -72,7 +72,7 @@ func (k *kernel) exchange(ctx context.Context, request tensor.File) (tensor.File
 	if err := cmp.Or(ctx.Err(), k.checkIdle()); err != nil {
 		return tensor.File{}, err
 	}
-	upload := k.child.send(encodeFrame(request))
+	upload := k.child.send(frameParts(request))
 	payload, err := k.child.nextFrame(ctx)
 	if err != nil {
 		return tensor.File{}, err

@@ -31,7 +31,7 @@ func Serve(ctx context.Context, target op.Target, in io.Reader, out io.Writer) e
 	if err := s.openKernel(ctx); err != nil {
 		return err
 	}
-	if _, err := out.Write(encodeFrame(helloOf(s.caps))); err != nil {
+	if err := writeFrame(out, helloOf(s.caps)); err != nil {
 		return fmt.Errorf("writing the hello: %w", err)
 	}
 	requests, ended := make(chan []byte), make(chan error, 1)
@@ -179,7 +179,7 @@ func (s *server) writeStatus(status, message string) error {
 }
 
 func (s *server) writeReply(tensors map[string]tensor.Tensor, metadata map[string]string) error {
-	if _, err := s.out.Write(encodeFrame(tensor.File{Tensors: tensors, Metadata: metadata})); err != nil {
+	if err := writeFrame(s.out, tensor.File{Tensors: tensors, Metadata: metadata}); err != nil {
 		return fmt.Errorf("writing a reply: %w", err)
 	}
 	return nil

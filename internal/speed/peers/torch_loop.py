@@ -1,4 +1,4 @@
-"""Times a tuned PyTorch float64 loop at BenchmarkReference's shape, in Go's benchmark format."""
+"""Times a tuned PyTorch float64 loop at the oracle's shape, in Go's benchmark format."""
 
 import sys
 import time

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// Each routine equals the Go loop of the same name in simd.go. n is a positive multiple of 8.
+// Each routine equals the Go loop of the same name in model.go. n is a positive multiple of 8.
 
 TEXT ·widenAVX(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI

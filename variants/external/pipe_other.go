@@ -1,0 +1,7 @@
+//go:build !linux
+
+package external
+
+import "os"
+
+func enlarge(*os.File) {}
