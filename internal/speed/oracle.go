@@ -112,11 +112,13 @@ func timeOracle(binary string, torch, ggml []string) {
 			judge(must(deltaRule.Oracle(must(deltaRule.Build(modelCase(tokens, nil))), oracle.Arithmetic{})), reply)
 		}),
 		timed(func() { parallel.Each(cores, cores, func() func(int) { return func(int) { simd.Peak(rounds) } }) }),
+		timed(sweepAlone),
 	)
 	fmt.Printf("T=%d Hqk=%d Hv=%d Dk=Dv=%d in f32, on %d cores\n", tokens, keyHeads, heads, size, cores)
 	for i, name := range []string{"the oracle, with its bounds", "PyTorch's float64 loop", "ggml's float32 kernel",
-		"the oracle under violent decay", "the oracle on a state that fades to nothing", "opdiff oracle, with its files", "a case without the kernel"} {
-		if t[i] > 0 {
+		"the oracle under violent decay", "the oracle on a state that fades to nothing", "opdiff oracle, with its files", "a case without the kernel",
+		"", "the inner loop alone, all in L1"} {
+		if t[i] > 0 && name != "" {
 			row(name, "%5.0f ms  %5.2f times the oracle's", 1e3*t[i], t[i]/t[0])
 		}
 	}
@@ -126,6 +128,19 @@ func timeOracle(binary string, torch, ggml []string) {
 	if peak := float64(cores*rounds*simd.Peak(1)) / t[7]; peak > 0 {
 		row("the recurrence's share of the peak", "%5.0f%% of %.1f billion multiply-adds a second", 100*3*tokens*heads*size*size/t[0]/peak, peak/1e9)
 	}
+}
+
+// sweepAlone makes as many passes over a tile as the oracle does, and nothing else.
+func sweepAlone() {
+	parallel.Each(heads, heads, func() func(int) {
+		const width = simd.TileWidth
+		tile, row, sums := make([]float64, size*width), make([]float64, size), make([]float64, 2*width)
+		return func(int) {
+			for range tokens * size / width {
+				simd.Sweep(tile, row, row, row, row, sums, sums[width:])
+			}
+		}
+	})
 }
 
 // timeScaling gives each length a process, so that its peak memory is its own.

@@ -1,4 +1,4 @@
-// Times ggml's float32 gated delta rule at BenchmarkReference's shape, in Go's benchmark format.
+// Times ggml's float32 gated delta rule at the oracle's shape, in Go's benchmark format.
 //
 //   cc -O2 ggml_loop.c -I$GGML/include -L$GGML/lib -Wl,-rpath,$GGML/lib -lggml-cpu -lggml-base -lm
 #include <math.h>
