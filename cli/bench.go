@@ -100,7 +100,7 @@ func (in *invocation) bench(command *cobra.Command, targets []target, flags *ben
 	}
 	verdict, _ := result.Verdict()
 	in.exit = exitStatus(verdict, result.Interrupted)
-	modelled := slices.ContainsFunc(targets, func(t target) bool { return t.build != nil })
+	modelled := slices.ContainsFunc(targets, func(t target) bool { return t.onModel != nil })
 	text := report.BenchText(result, modelled)
 	return cmp.Or(
 		in.say(text, flags.jsonFile, flags.formatFile),

@@ -16,6 +16,7 @@ import (
 	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/tensor"
 	"github.com/opdiff/opdiff/variants/aicore"
+	"github.com/opdiff/opdiff/variants/ascend"
 )
 
 func (in *invocation) inspectCommand() *cobra.Command {
@@ -37,8 +38,9 @@ kernel refuses the shape.`,
 			if err != nil {
 				return err
 			}
-			if t.build == nil {
-				return fmt.Errorf("%s does not run on the AI core model; inspect vector, cube or a build from 'opdiff list'", args[0])
+			build, ok := ascend.Find(t.variant)
+			if !ok {
+				return fmt.Errorf("%s is not a build of the Ascend prefill kernel; inspect vector, cube or a build from 'opdiff list'", args[0])
 			}
 			operator, err := campaign.Operator(in.Operators, deltarule.Name)
 			if err != nil {
@@ -52,7 +54,7 @@ kernel refuses the shape.`,
 			if err != nil {
 				return err
 			}
-			launch, err := t.build.Launch(command.Context(), aicore.NewDevice(aicore.Config{Sanitize: true}), call)
+			launch, err := build.Launch(command.Context(), aicore.NewDevice(aicore.Config{Sanitize: true}), call)
 			if err != nil {
 				fmt.Fprintf(in.Stderr, "opdiff: %s: %v\n", t.variant, err)
 				in.exit = exitStatus(campaign.Untestable, command.Context().Err() != nil)
@@ -65,6 +67,11 @@ kernel refuses the shape.`,
 	command.Flags().StringVar(&caseFile, "case", "", "take the shape of this saved case: a `FILE`, or a bug from 'opdiff repro'")
 	command.Flags().StringVar(&jsonFile, "json", "", "write the result as JSON to `FILE`; - is standard output")
 	return command
+}
+
+func isAscend(variant string) bool {
+	_, ok := ascend.Find(variant)
+	return ok
 }
 
 func inspectedCase(operator *op.Operator, sizes []string, caseFile string) (shapes.Case, error) {

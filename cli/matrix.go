@@ -54,7 +54,7 @@ A dot is a pass. It exits with 1 if any cell fails, or with --compare differs.`,
 			switch {
 			case generated && len(paths) > 0:
 				return errors.New("both saved cases and flags that generate cases; give one or the other")
-			case len(paths) == 0 && targets[0].build == nil:
+			case len(paths) == 0 && !isAscend(targets[0].variant):
 				generated = true
 			case !generated && len(paths) == 0:
 				paths = bugNames()

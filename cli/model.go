@@ -37,8 +37,8 @@ func (f *modelFlags) validate() error {
 
 // apply puts t on a device that follows the flags.
 func (f *modelFlags) apply(t target) (target, error) {
-	if t.build != nil {
-		t.Target = t.build.Target(f.config)
+	if t.onModel != nil {
+		t.Target = t.onModel(f.config)
 		return t, f.validate()
 	}
 	for _, name := range modelFlagNames {

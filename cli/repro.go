@@ -67,7 +67,7 @@ func (in *invocation) reproduce(ctx context.Context, bug ascend.Bug, flags *runF
 	}
 	model := flags.model.config
 	model.Sanitize = true
-	config.Target = targets[2].build.Target(model)
+	config.Target = targets[2].onModel(model)
 	sanitized, err := campaign.Replay(ctx, config, []corpus.Saved{saved})
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ func (in *invocation) scoreCommand() *cobra.Command {
 		Use:   "score [flags] [VARIANT...]",
 		Short: "Score opdiff's verdict and its peers' rules on the built-in kernels",
 		Long: `Score runs the same cases on sound and faulty variants, and judges each reply by
-every rule. By default it takes all but the Ascend kernels, which takes some minutes.`,
+every rule. By default it takes all but the builds of the Ascend prefill kernel, which takes some minutes.`,
 		Example:               "  opdiff score --cases 100",
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, names []string) (err error) {
@@ -34,7 +34,7 @@ every rule. By default it takes all but the Ascend kernels, which takes some min
 			}
 			var kernels []score.Kernel
 			for _, v := range in.Variants {
-				if chosen[v.Name] || len(names) == 0 && v.Build == nil {
+				if chosen[v.Name] || len(names) == 0 && !isAscend(v.Name) {
 					kernels = append(kernels, score.Kernel{Name: v.Name, Sound: v.Sound, Target: v.Target})
 				}
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opdiff/opdiff/op"
-	"github.com/opdiff/opdiff/variants/ascend"
+	"github.com/opdiff/opdiff/variants/aicore"
 	"github.com/opdiff/opdiff/variants/external"
 )
 
@@ -20,10 +20,10 @@ import (
 type target struct {
 	op.Target
 	name         string
-	variant      string   // the built-in variant's name, if it is one
-	words        []string // how to name it to the replay command
-	build        *ascend.Build
-	process      *process // if it is not built in
+	variant      string                        // the built-in variant's name, if it is one
+	words        []string                      // how to name it to the replay command
+	onModel      func(aicore.Config) op.Target // if it runs on the AI core model
+	process      *process                      // if it is not built in
 	startTimeout time.Duration
 }
 
@@ -79,7 +79,7 @@ func (in *invocation) builtinTarget(name string) (target, error) {
 	var names []string
 	for _, v := range in.Variants {
 		if v.Name == name {
-			return target{Target: v.Target, name: name, variant: name, words: []string{"--variant", name}, build: v.Build}, nil
+			return target{Target: v.Target, name: name, variant: name, words: []string{"--variant", name}, onModel: v.OnModel}, nil
 		}
 		names = append(names, v.Name)
 	}

@@ -64,6 +64,8 @@ type Workload struct {
 // relations, so the calls that one derives from a case may never change.
 type Relation struct {
 	Name, Meaning string
+	// Rarity, if over 1, makes a relation of many calls run that many times less often than the others.
+	Rarity int
 	// Steps returns the calls for a case, given its plain call, or none if the relation does not apply.
 	Steps func(c shapes.Case, call Call) []Step
 }

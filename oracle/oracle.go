@@ -49,6 +49,17 @@ func (o *Output) Row(i int) []float64 { return o.Values[i*o.RowLen():][:o.RowLen
 // RowShares returns the shares of one row.
 func (o *Output) RowShares(i int) []float32 { return o.Shares[i*o.RowLen():][:o.RowLen()] }
 
+// Read returns got's elements from a row on, with those of each free row as 0.
+func (o *Output) Read(got tensor.Tensor, row int, dst []float64) {
+	rowLen := o.RowLen()
+	tensor.Read(got, row*rowLen, dst)
+	for i := range len(dst) / rowLen {
+		if o.Rows[row+i].Free {
+			clear(dst[i*rowLen:][:rowLen])
+		}
+	}
+}
+
 // A Bound is the scale of the error, as a Euclidean norm, that rounding leaves
 // in one row. The verdict allows a fixed multiple of it.
 type Bound struct {
@@ -60,6 +71,8 @@ type Bound struct {
 	// Drift is the error that all rows may share, such as a rounded decay
 	// factor applied a thousand times.
 	Drift float64
+	// Free says that the operator leaves the row undefined, so that even NaN is right. Its values must be 0.
+	Free bool
 }
 
 // Unit returns the whole error scale of the row.

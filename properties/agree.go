@@ -6,7 +6,6 @@ import (
 
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
-	"github.com/opdiff/opdiff/tensor"
 )
 
 // Disagreement compares two replies to one call, both of which the verdict has
@@ -18,9 +17,12 @@ func Disagreement(want *oracle.Result, first, second op.Reply) *Violation {
 		if bytes.Equal(got.Data, first.Tensors[output.Name].Data) {
 			continue
 		}
-		output.Values = tensor.Values[float64](first.Tensors[output.Name])
+		output.Values = make([]float64, len(output.Values))
+		output.Read(first.Tensors[output.Name], 0, output.Values)
 		if output.DType.HalfULP(1) > 0 {
-			for i, x := range tensor.Values[float64](got) {
+			again := make([]float64, len(output.Values))
+			output.Read(got, 0, again)
+			for i, x := range again {
 				// Each was stored with a rounding of its own.
 				store := output.DType.HalfULP(max(math.Abs(x), math.Abs(output.Values[i])))
 				output.Values[i] += min(max(x-output.Values[i], -2*store), 2*store)

@@ -69,7 +69,7 @@ func measure(want *oracle.Output, got tensor.Tensor) *measurement {
 			if got.Data == nil {
 				clear(values)
 			} else {
-				tensor.Read(got, i*rows*rowLen, values)
+				want.Read(got, i*rows, values)
 			}
 			parts[i].addRows(want, i*rows, values)
 		}
@@ -138,7 +138,7 @@ func (m *measurement) worst(want *oracle.Output, got tensor.Tensor, check Check)
 	if check == Element {
 		r = m.worstElement.row
 	}
-	tensor.Read(got, r*len(values), values)
+	want.Read(got, r, values)
 	c, most := newComparison(want.DType), 0.0
 	for i, x := range values {
 		excess, _ := c.Excess(x, want.Row(r)[i])

@@ -37,7 +37,9 @@ func FindPeer(name string) (*Peer, error) {
 // Judge is the package's Judge with the peer's limits in place of the verdict's.
 func (p *Peer) Judge(want *oracle.Result, reply op.Reply, arithmetic oracle.Arithmetic, extra Limits) Verdict {
 	return judge(want, reply, func(output *oracle.Output, m *measurement) []reading {
-		usage := p.usage(tensor.Values[float64](reply.Tensors[output.Name]), output, m.metrics(""), arithmetic)
+		got := make([]float64, len(output.Values))
+		output.Read(reply.Tensors[output.Name], 0, got)
+		usage := p.usage(got, output, m.metrics(""), arithmetic)
 		return slices.Concat([]reading{{Check(p.Name), usage}}, m.extraReadings(extra))
 	})
 }

@@ -50,7 +50,7 @@ func isWrong(heat float64) bool { return !(heat <= 1) }
 func heats(want *oracle.Output, got tensor.Tensor) []float64 {
 	heats, excess := make([]float64, 0, len(want.Values)), make([]float64, want.RowLen())
 	for r, bound := range want.Rows {
-		tensor.Read(got, r*len(excess), excess)
+		want.Read(got, r, excess)
 		var squared, largest float64
 		for i, y := range want.Row(r) {
 			if excess[i] = max(math.Abs(excess[i]-y)-want.DType.HalfULP(y), 0); excess[i]-excess[i] == 0 {

@@ -142,6 +142,10 @@ func read[T Number](dtype DType, dst []T, data []byte) {
 		for i := range dst {
 			dst[i] = T(int64(le.Uint64(data[8*i:])))
 		}
+	case U8:
+		for i := range dst {
+			dst[i] = T(data[i])
+		}
 	default:
 		panic(fmt.Sprintf("tensor: cannot read elements of type %q", dtype))
 	}
@@ -173,6 +177,10 @@ func write[T Number](dtype DType, data []byte, src []T) {
 	case I64:
 		for i, x := range src {
 			le.PutUint64(data[8*i:], uint64(int64(x)))
+		}
+	case U8:
+		for i, x := range src {
+			data[i] = byte(x)
 		}
 	default:
 		panic(fmt.Sprintf("tensor: cannot write elements of type %q", dtype))

@@ -19,11 +19,14 @@ const (
 	F64  DType = "f64"
 	I32  DType = "i32"
 	I64  DType = "i64"
+	U8   DType = "u8"
 )
 
 // Size returns the bytes in one element, or 0 for a type opdiff does not know.
 func (d DType) Size() int {
 	switch d {
+	case U8:
+		return 1
 	case F16, BF16:
 		return 2
 	case F32, I32:

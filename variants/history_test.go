@@ -32,7 +32,7 @@ func on(t *testing.T, name string, model aicore.Config) campaign.Config {
 	if !ok {
 		t.Fatalf("no variant %q", name)
 	}
-	return campaign.Config{Operators: operators.All(), Target: v.Build.Target(model), FailFast: true, Brief: true}
+	return campaign.Config{Operators: operators.All(), Target: v.OnModel(model), FailFast: true, Brief: true}
 }
 
 func render(result *campaign.Result) string {

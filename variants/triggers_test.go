@@ -227,7 +227,9 @@ func (s sizes) satisfy(rule string) bool {
 }
 
 func TestTriggersAreTrue(t *testing.T) {
-	faulty := slices.DeleteFunc(variants.All(), func(v variants.Variant) bool { return v.Sound || v.Build != nil })
+	faulty := slices.DeleteFunc(variants.All(), func(v variants.Variant) bool {
+		return v.Sound || v.OnModel != nil || v.Op != "gated_delta_rule" && v.Op != "add"
+	})
 	if len(faulty) != len(triggers) {
 		t.Errorf("%d triggers for %d faulty variants", len(triggers), len(faulty))
 	}

@@ -118,6 +118,12 @@ func (r *run) prepareOnce(c shapes.Case) (t *trial, err error) {
 
 // attempt runs a case once. An error means that the run cannot go on.
 func (r *run) attempt(ctx context.Context, c shapes.Case) (o outcome, err error) {
+	// A simpler case may lack an option that the kernel always needs.
+	if admits := r.operator.Admits; admits != nil {
+		if unsuited := admits(c, r.caps); unsuited != nil {
+			return outcome{status: Refused, reason: unsuited.Error()}, nil
+		}
+	}
 	if err := r.calm(ctx); err != nil {
 		return o, err
 	}

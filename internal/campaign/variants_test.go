@@ -17,10 +17,10 @@ import (
 
 var cases = flag.Int("cases", 25, "how many cases each sound variant must pass")
 
-// The kernels on the AI core model are slower, and have campaigns of their own.
+// The kernels on the AI core model, and those of other operators, have campaigns of their own.
 func TestSoundVariantsPass(t *testing.T) {
 	for _, v := range variants.All() {
-		if !v.Sound || v.Build != nil {
+		if !v.Sound || v.OnModel != nil || v.Op != "gated_delta_rule" {
 			continue
 		}
 		t.Run(v.Name, func(t *testing.T) {

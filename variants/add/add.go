@@ -6,6 +6,7 @@ import (
 	"github.com/opdiff/opdiff/op/add"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
+	"github.com/opdiff/opdiff/variants/catalogue"
 )
 
 const blockSize = 128
@@ -48,4 +49,15 @@ func (b Blocked) blocks(n int) int {
 		return max(1, n/blockSize)
 	}
 	return (n + blockSize - 1) / blockSize
+}
+
+// Catalogue returns the sound kernels, then the faulty ones.
+func Catalogue() []catalogue.Variant {
+	variant := func(summary string, k Blocked) catalogue.Variant {
+		return catalogue.Variant{Name: k.Name, Op: add.Name, Sound: k.Fault == 0, Summary: summary, Target: k.Target()}
+	}
+	return []catalogue.Variant{
+		variant("elementwise addition in f32, f16 or bf16", Blocked{Name: "add"}),
+		variant("elements after the last full block of 128 are not stored", Blocked{Name: "add-dropped-tail", Fault: DroppedTail}),
+	}
 }

@@ -42,6 +42,16 @@ func Builds() []Build {
 	return builds
 }
 
+// Find returns the build with this name.
+func Find(name string) (Build, bool) {
+	for _, build := range Builds() {
+		if build.Name == name {
+			return build, true
+		}
+	}
+	return Build{}, false
+}
+
 // History returns the historical builds' names, oldest first, and then cube, which repairs the last.
 func History() (names []string) {
 	for _, build := range history() {

@@ -2,23 +2,30 @@ package ascend
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
 	"github.com/opdiff/opdiff/variants/aicore"
+	"github.com/opdiff/opdiff/variants/catalogue"
 )
 
-// Target returns the build on a device of its own. An AI core exception is a
-// crash, and a report of the sanitizer a fault.
-func (b Build) Target(config aicore.Config) op.Target {
+// Catalogue returns every build as a variant.
+func Catalogue() (variants []catalogue.Variant) {
+	for _, build := range Builds() {
+		variants = append(variants, build.variant())
+	}
+	return variants
+}
+
+// Target returns the build on a device of its own.
+func (b Build) Target(config aicore.Config) op.Target { return b.variant().OnModel(config) }
+
+func (b Build) variant() catalogue.Variant {
 	caps := op.Capabilities{Op: deltarule.Name, Name: b.Name, DTypes: []tensor.DType{tensor.F16}, Features: []string{deltarule.NoG}}
 	if b.design == baseline {
 		caps.Precision = oracle.F32
@@ -26,31 +33,13 @@ func (b Build) Target(config aicore.Config) op.Target {
 	if !b.historical {
 		caps.Features = append(caps.Features, deltarule.EmptySeq)
 	}
-	// The device outlives a crash, so that launch numbers, and with them the races, do not start over.
-	device, busy := sync.OnceValue(func() *aicore.Device { return aicore.NewDevice(config) }), new(sync.Mutex)
-	return op.InProcess(caps, op.KernelFunc(func(ctx context.Context, call op.Call) (op.Reply, error) {
-		busy.Lock()
-		defer busy.Unlock()
-		launch, err := b.Launch(ctx, device(), call)
-		if launch != nil && len(launch.Profile.Reports) > 0 {
-			return op.Reply{}, faultOf(launch.Profile.Reports)
+	return catalogue.OnModel(caps, b.Sound(), b.Summary, func(ctx context.Context, device *aicore.Device, call op.Call) (op.Reply, *aicore.Profile, error) {
+		launch, err := b.Launch(ctx, device, call)
+		if launch == nil {
+			return op.Reply{}, nil, err
 		}
-		if exception, ok := errors.AsType[*aicore.Exception](err); ok {
-			return op.Reply{}, &op.Failure{Kind: op.Crash, Message: exception.Error()}
-		}
-		if err != nil {
-			return op.Reply{}, err
-		}
-		return launch.Reply, nil
-	}))
-}
-
-func faultOf(reports []aicore.Report) *op.Failure {
-	var others strings.Builder
-	for _, report := range reports[1:] {
-		fmt.Fprintln(&others, report)
-	}
-	return &op.Failure{Kind: op.Fault, Message: reports[0].String(), Log: others.String()}
+		return launch.Reply, launch.Profile, err
+	})
 }
 
 // A Launch is one call on the device.

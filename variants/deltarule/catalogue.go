@@ -3,22 +3,15 @@ package deltarule
 import (
 	"slices"
 
-	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
+	"github.com/opdiff/opdiff/variants/catalogue"
 )
-
-// An Entry is a named kernel.
-type Entry struct {
-	Name    string
-	Summary string // one line: what it is, or what goes wrong
-	Sound   bool
-	Target  op.Target
-}
 
 // Catalogue returns the sound kernels, then the faulty ones. Each call gives
 // new targets, whose random streams start over.
-func Catalogue() []Entry {
+func Catalogue() []catalogue.Variant {
 	return slices.Concat(sound(), shapeFaults(), optionFaults(), valueFaults(), subtleFaults(), launchFaults(), historyFaults())
 }
 
@@ -28,16 +21,16 @@ var (
 	halves = []tensor.DType{tensor.F16, tensor.BF16}
 )
 
-func recurrent(summary string, k Recurrent) Entry {
-	return Entry{k.Name, summary, k.fault == none, k.Target()}
+func recurrent(summary string, k Recurrent) catalogue.Variant {
+	return catalogue.Variant{Name: k.Name, Op: deltarule.Name, Summary: summary, Sound: k.fault == none, Target: k.Target()}
 }
 
-func chunked(summary string, k Chunked) Entry {
-	return Entry{k.Name, summary, k.fault == none, k.Target()}
+func chunked(summary string, k Chunked) catalogue.Variant {
+	return catalogue.Variant{Name: k.Name, Op: deltarule.Name, Summary: summary, Sound: k.fault == none, Target: k.Target()}
 }
 
-func sound() []Entry {
-	return []Entry{
+func sound() []catalogue.Variant {
+	return []catalogue.Variant{
 		recurrent("token by token, all in f32",
 			Recurrent{Name: "recurrent-f32"}),
 		recurrent("token by token, the state rounded to f16 every token",
@@ -66,8 +59,8 @@ func sound() []Entry {
 }
 
 // shapeFaults show at some shapes, whatever the values.
-func shapeFaults() []Entry {
-	return []Entry{
+func shapeFaults() []catalogue.Variant {
+	return []catalogue.Variant{
 		chunked("a partial chunk after full ones is left out of the final state",
 			Chunked{Name: "dropped-tail", DTypes: f16, fault: droppedTail}),
 		chunked("in a packed batch, a partial last chunk starts from the state of a chunk earlier",
@@ -112,8 +105,8 @@ func shapeFaults() []Entry {
 }
 
 // optionFaults misread an argument or a type.
-func optionFaults() []Entry {
-	return []Entry{
+func optionFaults() []catalogue.Variant {
+	return []catalogue.Variant{
 		recurrent("the output is never stored",
 			Recurrent{Name: "zero-output", fault: zeroOutput}),
 		recurrent("the output is read before the token has updated the state",
@@ -138,8 +131,8 @@ func optionFaults() []Entry {
 }
 
 // valueFaults need particular values.
-func valueFaults() []Entry {
-	return []Entry{
+func valueFaults() []catalogue.Variant {
+	return []catalogue.Variant{
 		chunked("decay is factored as exp(G)*exp(-G), which overflows under strong gates",
 			Chunked{Name: "gate-overflow", fault: gateOverflow}),
 		chunked("the decay of a partial chunk's padding rows overflows under strong gates",
@@ -164,8 +157,8 @@ func valueFaults() []Entry {
 }
 
 // subtleFaults leave most of the result right, or all of it nearly right.
-func subtleFaults() []Entry {
-	return []Entry{
+func subtleFaults() []catalogue.Variant {
+	return []catalogue.Variant{
 		chunked("a state's first burst of 4,096 elements is stored one short",
 			Chunked{Name: "stale-element", DTypes: f16, fault: staleElement}),
 		chunked("the seventeenth head's output is 3% too large",
@@ -192,8 +185,8 @@ func subtleFaults() []Entry {
 }
 
 // launchFaults give no values to judge.
-func launchFaults() []Entry {
-	return []Entry{
+func launchFaults() []catalogue.Variant {
+	return []catalogue.Variant{
 		recurrent("heads are launched in groups of 8, and the surplus ones write out of bounds",
 			Recurrent{Name: "surplus-heads", fault: surplusHeads}),
 		chunked("an empty sequence waits for a chunk that never comes",
@@ -212,8 +205,8 @@ func launchFaults() []Entry {
 }
 
 // historyFaults depend on more than the call.
-func historyFaults() []Entry {
-	return []Entry{
+func historyFaults() []catalogue.Variant {
+	return []catalogue.Variant{
 		recurrent("the first call per head count and size runs a trial that advances the state",
 			Recurrent{Name: "autotune-in-place", fault: autotuneInPlace}),
 		recurrent("sequence offsets are cached by the numbers of tokens and sequences",

@@ -1,0 +1,5 @@
+package softmax
+
+import "github.com/opdiff/opdiff/variants/catalogue"
+
+func Catalogue() []catalogue.Variant { return nil }
