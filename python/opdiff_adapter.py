@@ -29,47 +29,112 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, NoReturn, Optional
 
 import numpy as np
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["Unsupported", "serve"]
+__all__ = ["Operator", "Unsupported", "serve"]
 
 
 class Unsupported(Exception):  # noqa: N818 - a refusal is not an error
     """Raise this to refuse a case. opdiff counts it as skipped."""
 
 
-class _Operator(NamedTuple):
-    inputs: tuple[str, ...]  # the first is always sent, and has the activation type
-    attributes: Mapping[str, Callable[[Mapping[str, str]], object]]  # read from the metadata
-    outputs: Mapping[str, bool]  # in order; whether each has the state's type
-    features: Mapping[str, str | None]  # the parameter that each needs, if any
+class Operator:
+    """What the adapter needs to know of an operator. Make one for an operator of your own.
+
+    Args:
+        name: The operator's name.
+        inputs: Its input tensors. The first is always sent, and has the activation type.
+        outputs: Its outputs, in the order in which a kernel returns them.
+        attributes: The numbers that come with each call.
+        f32_outputs: The outputs that are f32 whatever the activations are.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: str | Iterable[str],
+        outputs: str | Iterable[str],
+        attributes: str | Iterable[str] = (),
+        f32_outputs: str | Iterable[str] = (),
+    ) -> None:
+        self.name, self.inputs, self.outputs = name, _split(inputs), _split(outputs)
+        self.f32_outputs = _split(f32_outputs)
+        self.attributes: dict[str, _Reader] = dict.fromkeys(_split(attributes), _number)
+        self.features: dict[str, str | None] = {}  # the parameter that each needs, if any
+
+    def _with(self, features: str, **attributes: _Reader) -> Operator:
+        self.attributes |= attributes
+        for item in _split(features):
+            feature, _, parameter = item.partition(":")
+            self.features[feature] = parameter or None
+        return self
 
 
+_Reader = Callable[[Optional[str]], object]  # of a value in the metadata
+
+
+def _number(text: str | None) -> float:
+    # The text may be only long enough to identify a float32.
+    return float(np.float32(text))
+
+
+def _flag(text: str | None) -> bool:
+    return text == "1"
+
+
+def _size(text: str | None) -> int:
+    return int(text or 0)
+
+
+def _layout(text: str | None) -> str:
+    return text or "nd"
+
+
+def _split(items: str | Iterable[str]) -> list[str]:
+    text = items if isinstance(items, str) else ",".join(items)
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+_DELTA_INPUTS = "query, key, value, beta, g, gk, actual_seq_lengths"
+_STATES = ("initial_state", "state")  # the inputs that become final_state
 _OPERATORS = {
-    "gated_delta_rule": _Operator(
-        inputs=("query", "key", "value", "beta", "g", "gk", "initial_state", "actual_seq_lengths"),
-        attributes={
-            # The text is only long enough to identify a float32.
-            "scale": lambda metadata: float(np.float32(metadata["scale"])),
-            "l2norm": lambda metadata: metadata.get("l2norm") == "1",
-        },
-        outputs={"out": False, "final_state": True},
-        features=dict.fromkeys(("no_g", "no_beta", "no_initial_state", "empty_seq", "beta2"))
-        | {"l2norm": "l2norm", "gk": "gk", "g_inf": None},
-    ),
-    "add": _Operator(inputs=("x", "y"), attributes={}, outputs={"out": False}, features={}),
+    operator.name: operator
+    for operator in (
+        Operator(
+            "gated_delta_rule", f"{_DELTA_INPUTS}, initial_state", "out, final_state", "scale"
+        )._with(
+            "no_g, no_beta, no_initial_state, empty_seq, beta2, l2norm:l2norm, gk:gk, g_inf",
+            l2norm=_flag,
+        ),
+        Operator(
+            "recurrent_gated_delta_rule",
+            f"{_DELTA_INPUTS}, state, ssm_state_indices, num_accepted_tokens",
+            "out, final_state",
+            "scale",
+        )._with("no_g, gk:gk, accepted:num_accepted_tokens, padding_slots, empty_seq"),
+        Operator("matmul", "a, b, bias, group_sizes, a_scale, b_scale", "out")._with(
+            "trans_a, trans_b, nz, bias:bias, grouped:group_sizes, mxfp8:a_scale, mxfp4:a_scale",
+            **dict.fromkeys(("m", "n", "k"), _size),
+            **dict.fromkeys(("trans_a", "trans_b"), _flag),
+            **dict.fromkeys(("format_a", "format_b"), _layout),
+            mx=lambda text: text,
+        ),
+        Operator("softmax", "x, mask", "out")._with("mask:mask, neg_inf"),
+        Operator("add", "x, y", "out"),
+    )
 }
+_ALWAYS = "always_"  # before a feature: every call must use it
 
 
 def serve(
     kernel: Callable[..., object],
     *,
-    op: str,
+    op: str | Operator,
     name: str = "",
     dtypes: str | Iterable[str] = "f32",
     state_dtype: str = "same",
@@ -89,7 +154,8 @@ def serve(
 
     Args:
         kernel: The function under test.
-        op: "gated_delta_rule" or "add".
+        op: "gated_delta_rule", "recurrent_gated_delta_rule", "matmul", "softmax", "add",
+            or an Operator of your own.
         name: Shown in reports; the command by default.
         dtypes: The activation types it takes, of "f16", "bf16" and "f32".
         state_dtype: "same" as the activations, or "f32".
@@ -102,12 +168,12 @@ def serve(
         tensors: "numpy", with bf16 widened to float32, or "torch".
         device: Where torch inputs are put; the CPU by default.
     """
-    operator = _OPERATORS[_choose("op", op, _OPERATORS)]
+    operator = op if isinstance(op, Operator) else _OPERATORS[_choose("op", op, _OPERATORS)]
     dtypes = [_choose("dtype", dtype, ("f16", "bf16", "f32")) for dtype in _split(dtypes)]
-    features = [_choose("feature", feature, operator.features) for feature in _split(features)]
+    features = _split(features)
     overwrites = [_choose("input", tensor, operator.inputs) for tensor in _split(overwrites)]
     hello = {
-        "op": op,
+        "op": operator.name,
         "name": name,
         "dtypes": ",".join(dtypes),
         "state_dtype": _choose("state_dtype", state_dtype, ("same", "f32")),
@@ -118,7 +184,8 @@ def serve(
     }
     parameters = _parameters(kernel, operator)
     for feature in features:
-        if (needed := operator.features[feature]) and needed not in parameters:
+        needed = operator.features[_choose("feature", _plain(feature, operator), operator.features)]
+        if needed and needed not in parameters:
             _refuse(
                 f"the feature {feature!r} is declared, but the kernel cannot receive it: "
                 f"add a parameter named {needed!r}, or drop the feature"
@@ -150,11 +217,6 @@ def _refuse(problem: str) -> NoReturn:
     sys.exit(2)
 
 
-def _split(items: str | Iterable[str]) -> list[str]:
-    text = items if isinstance(items, str) else ",".join(items)
-    return [item.strip() for item in text.split(",") if item.strip()]
-
-
 def _choose(what: str, value: str, choices: Iterable[str]) -> str:
     # opdiff ignores a feature that it does not know, so a typo would pass untested.
     if value not in choices:
@@ -163,7 +225,12 @@ def _choose(what: str, value: str, choices: Iterable[str]) -> str:
     return value
 
 
-def _parameters(kernel: Callable[..., object], operator: _Operator) -> dict[str, bool]:
+def _plain(feature: str, operator: Operator) -> str:
+    # The delta rule's features are all optional.
+    return feature if operator.name == "gated_delta_rule" else feature.removeprefix(_ALWAYS)
+
+
+def _parameters(kernel: Callable[..., object], operator: Operator) -> dict[str, bool]:
     """Map each input that the kernel takes to whether its parameter has a default."""
     known = [*operator.inputs, *operator.attributes]
     remedy = f"wrap it in a function with parameters from {', '.join(known)}"
@@ -208,7 +275,7 @@ _Contents = tuple[dict[str, str], dict[str, _Tensor]]  # of a frame: metadata an
 
 class _Server(NamedTuple):
     kernel: Callable[..., object]
-    operator: _Operator
+    operator: Operator
     parameters: Mapping[str, bool]
     library: _NumPy | _Torch
     state_dtype: str
@@ -230,7 +297,7 @@ class _Server(NamedTuple):
         guarded = {}
         for salt, (name, has_default) in enumerate(self.parameters.items()):
             if name in self.operator.attributes:
-                arguments[name] = self.operator.attributes[name](metadata)
+                arguments[name] = self.operator.attributes[name](metadata.get(name))
             elif name in inputs:
                 arguments[name], guarded[name] = self.library.place(inputs[name], salt)
             elif not has_default:
@@ -247,12 +314,12 @@ class _Server(NamedTuple):
         self.library.synchronize()
         elapsed = time.perf_counter_ns() - start
 
-        activation = inputs[self.operator.inputs[0]].dtype
-        state = "F32" if self.state_dtype == "f32" else activation
+        activation = metadata.get("dtype", inputs[self.operator.inputs[0]].dtype).upper()
+        wide = [*self.operator.f32_outputs, *["final_state"] * (self.state_dtype == "f32")]
         results = self._by_name(result)
         outputs = {
-            name: _narrow(_from_result(name, results[name]), state if is_state else activation)
-            for name, is_state in self.operator.outputs.items()
+            name: _narrow(_from_result(name, results[name]), "F32" if name in wide else activation)
+            for name in self.operator.outputs
             if results.get(name) is not None
         }
 
@@ -260,7 +327,7 @@ class _Server(NamedTuple):
             if name in self.overwrites or any(guarded[name].holds(results[out]) for out in outputs):
                 return True
             # A state that was updated in place may also be returned as a copy.
-            final = outputs.get("final_state") if name == "initial_state" else None
+            final = outputs.get("final_state") if name in _STATES else None
             if final is None or final.array.size != changed.size:
                 return False
             left = _narrow(values, final.dtype).array[changed]
