@@ -15,13 +15,13 @@ var layers = [][]string{
 	{"shapes", "oracle", "internal/config", "internal/gitrange"},
 	{"op"},
 	{"op/*", "properties", "corpus", "shapes/plan", "variants/aicore"},
-	{"variants/catalogue"},
+	{"variants/catalogue", "define"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
 	{"internal/bisect", "internal/matrix", "internal/score", "internal/bench", "internal/recordtest", "internal/variantstest"},
 	{"operators", "variants", "internal/report"},
 	{"internal/htmlreport", "internal/junit"},
 	{".", "cli"},
-	{"cmd/opdiff", "internal/speed"},
+	{"cmd/opdiff", "internal/speed", "examples/*"},
 }
 
 // engine holds the packages that must know no operator and no variant.

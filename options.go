@@ -4,11 +4,17 @@ import (
 	"time"
 
 	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/op"
 )
 
 // An Option changes how [Check] runs. None can loosen the verdict.
 type Option struct {
 	apply func(*campaign.Config)
+}
+
+// Operator adds an operator of your own, such as one from package define.
+func Operator(operator *op.Operator) Option {
+	return Option{func(c *campaign.Config) { c.Operators = append([]*op.Operator{operator}, c.Operators...) }}
 }
 
 // Seed picks another campaign than the fixed one.

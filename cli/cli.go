@@ -6,7 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +34,13 @@ type App struct {
 	Variants  []variants.Variant
 
 	Stdout, Stderr io.Writer
+}
+
+// Main runs the process's command line, and exits with its status. It is all that a main function needs.
+func Main(operators []*op.Operator, kernels []variants.Variant) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	os.Exit(App{Operators: operators, Variants: kernels, Stdout: os.Stdout, Stderr: os.Stderr}.Run(ctx, os.Args))
 }
 
 // invocation is one run of an App.
@@ -58,9 +69,13 @@ func (a App) Run(ctx context.Context, args []string) int {
 	}
 	root.AddCommand(
 		in.checkCommand(), in.replayCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand(),
-		in.bisectCommand(), in.matrixCommand(), in.reproCommand(), in.inspectCommand(), in.probeCommand(), in.scoreCommand(),
-		in.mergeCommand(), in.reportCommand(), in.benchCommand(),
+		in.bisectCommand(), in.matrixCommand(), in.scoreCommand(), in.mergeCommand(), in.reportCommand(), in.benchCommand(),
 	)
+	if slices.ContainsFunc(a.Variants, func(v variants.Variant) bool { return v.OnModel != nil && isAscend(v.Name) }) {
+		root.AddCommand(in.reproCommand(), in.inspectCommand(), in.probeCommand())
+	} else {
+		root.Example = ""
+	}
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(append([]string{}, args[1:]...))
 	root.SetOut(a.Stdout)

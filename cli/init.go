@@ -7,7 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opdiff/opdiff/internal/atomicfile"
+	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/report"
+	"github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/python"
 )
 
@@ -18,13 +20,14 @@ func (in *invocation) initCommand() *cobra.Command {
 		Long:  "Init writes opdiff_adapter.py and kernel.py. It never replaces a file.",
 		Args:  takes(0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
-			for _, file := range []struct{ name, text string }{
-				{"opdiff_adapter.py", python.Adapter},
-				{"kernel.py", python.Starter},
-			} {
-				if err := in.writeNew(file.name, file.text); err != nil {
-					return err
-				}
+			if err := in.writeNew("opdiff_adapter.py", python.Adapter); err != nil {
+				return err
+			}
+			if _, err := campaign.Operator(in.Operators, deltarule.Name); err != nil {
+				return nil // the starter is of no use to a command with other operators
+			}
+			if err := in.writeNew("kernel.py", python.Starter); err != nil {
+				return err
 			}
 			fmt.Fprintf(in.Stdout, "\nCheck the starter (it needs NumPy), then put your own kernel in it:\n\n  %s\n",
 				report.ShellLine(in.program, "check", "--", "python3", "kernel.py"))

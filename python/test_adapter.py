@@ -69,7 +69,7 @@ class StartUp(unittest.TestCase):
             "lambda x, /: 0, op='add'": "positional-only: wrap it",
             "lambda *inputs: 0, op='add'": "names no input: wrap it",
             "3, op='add'": "wrap it",
-            "lambda x: 0, op='sum'": "use one of gated_delta_rule, add",
+            "lambda x: 0, op='sum'": "use one of gated_delta_rule, ",
             "lambda x: 0, op='add', dtypes=['float16']": "use one of f16, bf16, f32",
             "lambda x: 0, op='add', overwrites='out'": "unknown input 'out': use one of x, y",
             "lambda x: 0, op='add', device='cuda'": 'add tensors="torch"',

@@ -170,7 +170,7 @@ func Operator(operators []*op.Operator, name string) (*op.Operator, error) {
 	if i := slices.Index(names, name); i >= 0 {
 		return operators[i], nil
 	}
-	return nil, fmt.Errorf("unknown operator %q: use %s", name, strings.Join(names, " or "))
+	return nil, fmt.Errorf("unknown operator %q: use %s", name, strings.Join(names, ", "))
 }
 
 func (r *run) announce(activity string, shape shapes.Shape) {
