@@ -12,12 +12,12 @@ import (
 var layers = [][]string{
 	{"python", "internal/atomicfile", "internal/simd", "internal/parallel", "internal/memory", "internal/shell"},
 	{"tensor", "internal/bounded"},
-	{"shapes", "oracle", "internal/config", "internal/gitrange"},
-	{"op"},
-	{"op/*", "properties", "corpus", "shapes/plan", "variants/aicore"},
+	{"shapes", "oracle", "internal/array", "internal/config", "internal/gitrange"},
+	{"op", "internal/dumpfile"},
+	{"op/*", "properties", "corpus", "shapes/plan", "dumps", "variants/aicore"},
 	{"variants/catalogue", "define"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
-	{"internal/bisect", "internal/matrix", "internal/score", "internal/bench", "internal/recordtest", "internal/variantstest"},
+	{"dumps/*", "internal/compare", "internal/bisect", "internal/matrix", "internal/score", "internal/bench", "internal/recordtest", "internal/variantstest"},
 	{"operators", "variants", "internal/report"},
 	{"internal/htmlreport", "internal/junit"},
 	{".", "cli"},
@@ -25,7 +25,7 @@ var layers = [][]string{
 }
 
 // engine holds the packages that must know no operator and no variant.
-var engine = []string{"shapes", "oracle", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix", "internal/bench"}
+var engine = []string{"shapes", "oracle", "internal/array", "internal/compare", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix", "internal/bench"}
 
 func layerOf(pkg string) int {
 	for _, name := range []string{pkg, path.Dir(pkg) + "/*"} {

@@ -68,7 +68,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		in.checkCommand(), in.replayCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand(),
+		in.checkCommand(), in.replayCommand(), in.compareCommand(), in.shrinkCommand(), in.listCommand(), in.initCommand(), in.exportCommand(), in.oracleCommand(),
 		in.bisectCommand(), in.matrixCommand(), in.scoreCommand(), in.mergeCommand(), in.reportCommand(), in.benchCommand(),
 	)
 	if slices.ContainsFunc(a.Variants, func(v variants.Variant) bool { return v.OnModel != nil && isAscend(v.Name) }) {

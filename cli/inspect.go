@@ -50,7 +50,7 @@ kernel refuses the shape.`,
 			if err != nil {
 				return err
 			}
-			call, err := operator.Build(c)
+			call, err := operator.Call(c)
 			if err != nil {
 				return err
 			}

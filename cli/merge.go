@@ -59,7 +59,7 @@ func loadResults(paths []string) (results []*record.Result, err error) {
 func saveFindings(dir string, merged *record.Result, findings []record.Finding) error {
 	for i := range findings {
 		f := &findings[i]
-		if f.File != "" {
+		if f.File != "" && f.Case.Tensors == "" { // a result does not hold recorded tensors
 			path, err := corpus.Save(dir, f.Saved(merged.Op))
 			if err != nil {
 				return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,33 +14,50 @@ import (
 )
 
 func (in *invocation) replayCommand() *cobra.Command {
-	var flags runFlags
-	var variant, name string
-	command := &cobra.Command{
+	return in.casesCommand(new(runFlags), campaign.Replay, &cobra.Command{
 		Use:   "replay [flags] CASE... [--variant NAME | --target NAME | -- COMMAND ARG...]",
 		Short: "Run saved cases, given as files, folders or names of bugs",
 		Long: `Replay runs saved cases as they are. Without a kernel, it uses the built-in
 variant that they were found on. It exits as check does.`,
-		Example:               "  opdiff replay opdiff-out -- python3 kernel.py",
-		DisableFlagsInUseLine: true,
-		RunE: func(command *cobra.Command, args []string) error {
-			paths, kernel, err := splitAtDash(command, args)
-			if err != nil {
-				return err
-			}
-			cases, err := loadCases(paths)
-			if err != nil {
-				return err
-			}
-			t, err := flags.finish(in.replayTarget(cases, variant, name, kernel, &flags))
-			if err != nil {
-				return err
-			}
-			t.Target = t.job(int(flags.job), int(flags.job)+1)
-			return in.run(&flags, t, func(config campaign.Config) (*campaign.Result, error) {
-				return campaign.Replay(command.Context(), config, cases)
-			})
-		},
+		Example: "  opdiff replay opdiff-out -- python3 kernel.py",
+	})
+}
+
+func (in *invocation) shrinkCommand() *cobra.Command {
+	var flags runFlags
+	command := in.casesCommand(&flags, campaign.Shrink, &cobra.Command{
+		Use:   "shrink [flags] CASE... [--variant NAME | --target NAME | -- COMMAND ARG...]",
+		Short: "Shrink and explain saved cases, such as those made from dumps",
+		Long: `Shrink is replay that goes on with each case that fails, as check would. A dump's own
+tensors are sliced down to a few sequences, heads and tokens. It exits as check does.`,
+		Example: "  opdiff shrink opdiff-out/wrong-4d1a27c9e0.case.json -- python3 kernel.py",
+	})
+	command.Flags().StringVar(&flags.config.Dir, "out", defaultOut, "save the smaller cases in `DIR`")
+	registerBudgets(command.Flags(), &flags.config)
+	return command
+}
+
+// casesCommand completes a command that takes saved cases and a kernel.
+func (in *invocation) casesCommand(flags *runFlags, conduct func(context.Context, campaign.Config, []corpus.Saved) (*campaign.Result, error), command *cobra.Command) *cobra.Command {
+	var variant, name string
+	command.DisableFlagsInUseLine = true
+	command.RunE = func(command *cobra.Command, args []string) error {
+		paths, kernel, err := splitAtDash(command, args)
+		if err != nil {
+			return err
+		}
+		cases, err := loadCases(paths)
+		if err != nil {
+			return err
+		}
+		t, err := flags.finish(in.replayTarget(cases, variant, name, kernel, flags))
+		if err != nil {
+			return err
+		}
+		t.Target = t.job(int(flags.job), int(flags.job)+1)
+		return in.run(flags, t, func(config campaign.Config) (*campaign.Result, error) {
+			return conduct(command.Context(), config, cases)
+		})
 	}
 	command.Flags().StringVar(&variant, "variant", "", "the built-in variant to run, by `NAME`")
 	command.Flags().StringVar(&name, "target", "", "the target of opdiff.toml to run, by `NAME`")

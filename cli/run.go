@@ -46,12 +46,16 @@ func (f *runFlags) registerKernel(set *pflag.FlagSet) {
 	f.set, set.SortFlags = set, false
 	set.DurationVar(&f.config.Timeout, "timeout", campaign.DefaultTimeout, "longest wait for one call")
 	set.DurationVar(&f.startTimeout, "start-timeout", external.DefaultStartTimeout, "longest wait for a kernel to start")
-	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")
-	set.Float64Var(&f.config.Limits.MaxNRMSE, "max-nrmse", 0, "also fail a well-conditioned output whose NRMSE is higher")
-	set.StringVar(&f.rule, "rule", "opdiff", "judge by a peer's rule instead: upstream, fla, torch or cann")
+	f.registerLimits(set)
 	set.StringVar(&f.reset, "reset", "", "a shell `COMMAND` that cleans the device, run before a dead kernel is restarted")
 	set.StringVar(&f.configPath, "config", "", "read targets and domains from `FILE`, by default opdiff.toml if there is one")
 	f.model.register(set)
+}
+
+func (f *runFlags) registerLimits(set *pflag.FlagSet) {
+	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")
+	set.Float64Var(&f.config.Limits.MaxNRMSE, "max-nrmse", 0, "also fail a well-conditioned output whose NRMSE is higher")
+	set.StringVar(&f.rule, "rule", "opdiff", "judge by a peer's rule instead: upstream, fla, torch or cann")
 }
 
 func (f *runFlags) validate() (err error) {

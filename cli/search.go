@@ -19,6 +19,10 @@ func (f *searchFlags) register(set *pflag.FlagSet, config *campaign.Config) {
 	set.DurationVar(&config.Time, "time", 0, "search for this long, in place of a case count")
 	registerCampaign(set, &f.seed, config)
 	set.StringVar(&config.Dir, "out", defaultOut, "save findings in `DIR`, and run those first")
+	registerBudgets(set, config)
+}
+
+func registerBudgets(set *pflag.FlagSet, config *campaign.Config) {
 	set.DurationVar(&config.ShrinkTime, "shrink-time", campaign.DefaultShrinkTime, "longest time to shrink one finding")
 	set.DurationVar(&config.ExplainTime, "explain-time", campaign.DefaultExplainTime, "longest time to find the rule of one finding")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/opdiff/opdiff/internal/atomicfile"
 	"github.com/opdiff/opdiff/internal/bounded"
 	"github.com/opdiff/opdiff/internal/campaign"
+	"github.com/opdiff/opdiff/internal/dumpfile"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
@@ -55,7 +56,7 @@ func (in *invocation) exportCommand() *cobra.Command {
 		if err != nil {
 			return tensor.File{}, fmt.Errorf("%s: %w", saved.Path, err)
 		}
-		call, err := operator.Build(saved.Calls[len(saved.Calls)-1])
+		call, err := operator.Call(saved.Calls[len(saved.Calls)-1])
 		if err != nil {
 			return tensor.File{}, fmt.Errorf("%s: %w", saved.Path, err)
 		}
@@ -82,7 +83,7 @@ func (in *invocation) oracleCommand() *cobra.Command {
 // answer computes the outputs for a safetensors file. Its metadata may name
 // the operator, which is otherwise the first.
 func (in *invocation) answer(path string) (tensor.File, error) {
-	data, err := bounded.ReadFile(path, 16<<30, "a file of tensors")
+	data, err := bounded.ReadFile(path, dumpfile.MaxBytes, "a file of tensors")
 	if err != nil {
 		return tensor.File{}, err
 	}

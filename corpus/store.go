@@ -10,10 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/atomicfile"
 	"github.com/opdiff/opdiff/internal/bounded"
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
 )
 
 const suffix = ".case.json"
@@ -30,6 +33,15 @@ type Saved struct {
 // Save writes c into dir and returns its path. The name follows from the
 // calls, so finding a case again does not make a second file.
 func Save(dir string, c Case) (string, error) {
+	c.Calls = slices.Clone(c.Calls)
+	for i, call := range c.Calls {
+		if call.Recorded != nil {
+			c.Calls[i] = call.Recording(*call.Recorded) // its own name may be taken in dir
+			if err := atomicfile.Write(filepath.Join(dir, c.Calls[i].Tensors), call.Recorded.Parts()...); err != nil {
+				return "", err
+			}
+		}
+	}
 	digest := sha256.Sum256(Case{Op: c.Op, Calls: c.Calls}.Encode())
 	path := filepath.Join(dir, fmt.Sprintf("%s-%x%s", cmp.Or(letters.FindString(string(c.Kind)), "case"), digest[:5], suffix))
 	return path, atomicfile.Write(path, c.Encode())
@@ -76,7 +88,30 @@ func loadFile(path string, mustBeCase bool) ([]Saved, error) {
 	if err != nil {
 		return nil, named(path, err)
 	}
+	for i := range c.Calls {
+		if err := loadTensors(&c.Calls[i], filepath.Dir(path)); err != nil {
+			return nil, named(path, err)
+		}
+	}
 	return []Saved{{c, path}}, nil
+}
+
+func loadTensors(c *shapes.Case, dir string) error {
+	if c.Tensors == "" {
+		return nil
+	}
+	if filepath.Base(c.Tensors) != c.Tensors {
+		return fmt.Errorf("tensors is %q, want the name of a file in the case's own folder", c.Tensors)
+	}
+	data, err := bounded.ReadFile(filepath.Join(dir, c.Tensors), 16<<30, "a file of tensors")
+	if err == nil {
+		c.Recorded = new(tensor.File)
+		*c.Recorded, err = tensor.Decode(data)
+	}
+	if err != nil {
+		return errors.New(named(c.Tensors, err).Error()) // the case itself does exist
+	}
+	return nil
 }
 
 func named(path string, err error) error {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/opdiff/opdiff/dumps"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/tensor"
 )
@@ -88,4 +89,18 @@ func (s Spec) Target(caps op.Capabilities, kernel func(Data[float32])) op.Target
 		}
 		return reply, nil
 	}))
+}
+
+func (s Spec) dumps() *op.Dumps {
+	convert := func(tensors []Tensor) (all []dumps.Tensor) {
+		for _, t := range tensors {
+			all = append(all, dumps.Tensor{Names: []string{t.Name}, Axes: t.Shape, DType: t.dtype("")})
+		}
+		return all
+	}
+	dense := dumps.Dense{Inputs: convert(s.Inputs), Outputs: convert(s.Outputs)}
+	for _, attr := range s.Attrs {
+		dense.Attrs = append(dense.Attrs, attr.Name)
+	}
+	return dense.Dumps()
 }

@@ -65,6 +65,7 @@ func (s Spec) Operator() (*op.Operator, error) {
 		names := append([]string{"", ""}, output.Shape...)
 		operator.Maps[output.Name] = [2]string(names[len(names)-2:])
 	}
+	operator.Dumps = s.dumps()
 	largest := shapes.Shape{Axes: map[string]int{}}
 	for _, axis := range s.Axes {
 		largest.Axes[axis.Name] = axis.UpTo

@@ -51,6 +51,8 @@ type Operator struct {
 	Chunks map[string]int
 	// Workloads are shapes worth timing. The first one's group is the default.
 	Workloads []Workload
+	// Dumps lets it take tensors that were recorded elsewhere.
+	Dumps *Dumps
 }
 
 // A Workload is a named shape.

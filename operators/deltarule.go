@@ -3,6 +3,7 @@ package operators
 import (
 	"slices"
 
+	dumps "github.com/opdiff/opdiff/dumps/deltarule"
 	"github.com/opdiff/opdiff/op"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	reference "github.com/opdiff/opdiff/oracle/deltarule"
@@ -24,6 +25,7 @@ func DeltaRule() *op.Operator {
 		Oracle:    reference.Reference,
 		Locate:    locateInDeltaRule,
 		Modest:    4e6,
+		Dumps:     dumps.Dumps(),
 		Features:  rule.Features(),
 		Relations: checks.Relations(),
 		Mistakes:  checks.Mistakes(),

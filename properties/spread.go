@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/opdiff/opdiff/internal/array"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/shapes"
@@ -13,7 +14,7 @@ import (
 // The size of an error map, and of the largest output that gets a Spread.
 const (
 	mapHeight, mapWidth = 16, 66
-	mostElements        = 1 << 22
+	mostElements        = 1 << 25
 )
 
 // A Spread says where in one output the error lives.
@@ -81,7 +82,9 @@ func Spreads(operator *op.Operator, shape shapes.Shape, e Exhibit) (spreads []Sp
 			return nil
 		}
 		if heats := heats(&output, got); !spread.Right && slices.ContainsFunc(heats, isWrong) {
-			place := func(i int) []op.Coordinate { return operator.Locate(shape, output.Name, unravel(i, output.Shape)) }
+			place := func(i int) []op.Coordinate {
+				return operator.Locate(shape, output.Name, array.Unravel(i, output.Shape))
+			}
 			spread.First, spread.Extents = place(slices.IndexFunc(heats, isWrong)), extents(heats, place)
 			spread.Map = drawMap(operator.Maps[output.Name], spread.Extents, heats, place)
 		}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/opdiff/opdiff/internal/array"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
 	"github.com/opdiff/opdiff/tensor"
@@ -112,7 +113,7 @@ func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings 
 		index = m.worst(want, got, v.Check)
 		v.Kind, v.Message = describe(want, v.Check, m)
 	}
-	v.Index, v.Got, v.Want = unravel(index, want.Shape), got.At(index), want.Values[index]
+	v.Index, v.Got, v.Want = array.Unravel(index, want.Shape), got.At(index), want.Values[index]
 	return v
 }
 
@@ -147,12 +148,4 @@ func describe(want *oracle.Output, check Check, m *measurement) (op.Kind, string
 func formatFactor(factor float64) string {
 	digits := 3 + int(min(max(-math.Log10(math.Abs(factor-1)), 0), 10))
 	return fmt.Sprintf("%.*g", digits, factor)
-}
-
-func unravel(flat int, shape []int) []int {
-	index := make([]int, len(shape))
-	for d := len(shape) - 1; d >= 0; d-- {
-		index[d], flat = flat%shape[d], flat/shape[d]
-	}
-	return index
 }

@@ -1,6 +1,7 @@
 package shapes
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,11 +21,25 @@ type Case struct {
 	StateDType tensor.DType      `json:"state_dtype,omitempty"`
 	Options    map[string]string `json:"options,omitempty"` // how the kernel is called
 	Values     map[string]string `json:"values,omitempty"`  // the regime of each kind of value
-	Recipe     int               `json:"recipe"`
-	Seed       uint64            `json:"seed,string"`
+	Recipe     int               `json:"recipe,omitempty"`
+	Seed       uint64            `json:"seed,string,omitempty"`
+
+	// Tensors, if set, takes the recipe's place. It names a safetensors file beside the case's, and Recorded is its content.
+	Tensors  string       `json:"tensors,omitempty"`
+	Recorded *tensor.File `json:"-"`
 
 	// Relation, if set, names a relation between calls. The case then stands for the calls that it derives.
 	Relation string `json:"relation,omitempty"`
+}
+
+// Recording returns c with these tensors in place of a recipe. Their file is named for its content.
+func (c Case) Recording(file tensor.File) Case {
+	digest := sha256.New()
+	for _, part := range file.Parts() {
+		digest.Write(part)
+	}
+	c.Tensors, c.Recorded, c.Recipe, c.Seed = fmt.Sprintf("inputs-%.8x.safetensors", digest.Sum(nil)), &file, 0, 0
+	return c
 }
 
 // Validate checks what every operator asks of a case. newestRecipe is the

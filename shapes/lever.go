@@ -109,9 +109,9 @@ func (r *Region) StepsDown(s Shape) iter.Seq[Shape] {
 
 func oneLess(size int) []int { return []int{size - 1} }
 
-// rungs returns the bucket and tile sizes under size, each with its successor,
+// Rungs returns the bucket and tile sizes under size, each with its successor,
 // ascending. Bisection alone would step over a fault that needs one of them.
-func rungs(size int) []int {
+func Rungs(size int) []int {
 	var sizes []int
 	for tile := 1; tile < size; tile *= 2 {
 		sizes = append(sizes, tile, tile+1)

@@ -151,7 +151,7 @@ func (s *shrinking) repack() bool {
 // climbLadder finds the lowest failing rung, and then the boundary under it.
 func (s *shrinking) climbLadder(l lever) {
 	passing, failing := 0, l.size
-	for _, rung := range rungs(l.size) {
+	for _, rung := range Rungs(l.size) {
 		if s.try(l.to(rung)) {
 			failing = rung
 			break
@@ -231,7 +231,7 @@ func (s *shrinking) neighbours(yield func(Shape) bool) {
 
 func (s *shrinking) fartherDown() iter.Seq[Shape] {
 	return s.Region.Space.lowerings(s.best.Shape, func(size int) []int {
-		sizes := rungs(size)
+		sizes := Rungs(size)
 		for _, stride := range strides(size) {
 			sizes = append(sizes, size-stride)
 		}

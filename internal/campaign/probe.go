@@ -72,6 +72,9 @@ func (r *run) shrinker(probe func(shapes.Case) (float64, error)) shapes.Shrinker
 // neighbours returns c at each shape one step smaller.
 func (r *run) neighbours(c shapes.Case) (neighbours []shapes.Case) {
 	const most = 16
+	if c.Tensors != "" {
+		return nil
+	}
 	for c.Shape = range r.region.StepsDown(c.Shape) {
 		if neighbours = append(neighbours, c); len(neighbours) == most {
 			break

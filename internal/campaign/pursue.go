@@ -24,11 +24,11 @@ const faintNote = "the error is close to its limit, so this is where it begins t
 // known one, saves it and explains it. The finding is kept even if an error
 // ends the run. savedAt is the file that the calls came from, if any.
 func (r *run) pursue(ctx context.Context, calls []shapes.Case, o outcome, savedAt string) error {
-	f := r.newFinding(calls, o)
-	f.File, f.Job = savedAt, r.job
-	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.Peer == nil && r.passesWith(o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
-		f.Notes = []string{roundingNote}
+	if last := calls[len(calls)-1]; last.Tensors != "" {
+		return r.pursueRecorded(ctx, last, o, savedAt)
 	}
+	f := r.newFinding(calls, o)
+	f.File, f.Job, f.Notes = savedAt, r.job, r.roundingNotes(o)
 	if len(r.Jobs) > 0 {
 		f.Notes = append(f.Notes, fmt.Sprint("job ", r.job, " found it"))
 	}
@@ -103,6 +103,13 @@ func (r *run) save(f *Finding, found []shapes.Case) {
 	if f.File, f.SaveError = corpus.Save(r.Dir, saved); f.SaveError != nil {
 		f.File = ""
 	}
+}
+
+func (r *run) roundingNotes(o outcome) []string {
+	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.Peer == nil && r.passesWith(o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
+		return []string{roundingNote}
+	}
+	return nil
 }
 
 // passesWith reports whether the reply would have passed under another declaration.

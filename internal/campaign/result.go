@@ -25,6 +25,9 @@ type Result struct {
 	Operator *op.Operator // nil if the kernel gave no valid hello
 	Seed     uint64
 	Replay   bool // the run took saved cases only
+	// Compare says that it judged dumps. Assumed is what those left open, and Written the cases saved of any that did not fail.
+	Compare          bool
+	Assumed, Written []string
 	// OutOfTime is set if the time budget ended the search, and Generated counts the new cases that it judged.
 	OutOfTime bool
 	Generated int
@@ -120,11 +123,10 @@ func (r *Result) count(o outcome) {
 		for check, usage := range o.usage {
 			r.Usage[check] = max(r.Usage[check], usage)
 		}
-		if r.Worst == nil {
-			r.Worst = slices.Clone(o.Metrics)
-		}
-		for i, metrics := range o.Metrics {
-			if worst := r.Worst[i]; worst.IllConditioned && !metrics.IllConditioned ||
+		for _, metrics := range o.Metrics {
+			if i := slices.IndexFunc(r.Worst, func(m properties.Metrics) bool { return m.Output == metrics.Output }); i < 0 {
+				r.Worst = append(r.Worst, metrics)
+			} else if worst := r.Worst[i]; worst.IllConditioned && !metrics.IllConditioned ||
 				worst.IllConditioned == metrics.IllConditioned && metrics.NRMSE > worst.NRMSE {
 				r.Worst[i] = metrics
 			}

@@ -85,6 +85,9 @@ func (r *Runner) Neighbours(c shapes.Case) []shapes.Case { return r.run.neighbou
 func (r *Runner) Widen(cases []shapes.Case, tile int) []shapes.Case {
 	var all []shapes.Shape
 	for _, c := range cases {
+		if c.Tensors != "" {
+			return cases
+		}
 		all = append(all, c.Shape)
 	}
 	cases = slices.Clone(cases)

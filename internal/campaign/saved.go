@@ -95,7 +95,7 @@ func Validate(operators []*op.Operator, cases []corpus.Saved) error {
 		}
 		for _, c := range calls {
 			if err == nil {
-				_, err = operator.Build(c)
+				_, err = operator.Call(c)
 			}
 			if err == nil && c.Relation != "" {
 				_, err = Relation(operator, c.Relation)

@@ -93,7 +93,7 @@ func (o outcome) exhibit() properties.Exhibit {
 }
 
 func (r *run) prepare(c shapes.Case) (*trial, error) {
-	call, err := r.operator.Build(c)
+	call, err := r.operator.Call(c)
 	if err != nil {
 		return nil, err
 	}
@@ -118,11 +118,8 @@ func (r *run) prepareOnce(c shapes.Case) (t *trial, err error) {
 
 // attempt runs a case once. An error means that the run cannot go on.
 func (r *run) attempt(ctx context.Context, c shapes.Case) (o outcome, err error) {
-	// A simpler case may lack an option that the kernel always needs.
-	if admits := r.operator.Admits; admits != nil {
-		if unsuited := admits(c, r.caps); unsuited != nil {
-			return outcome{status: Refused, reason: unsuited.Error()}, nil
-		}
+	if unsuited := r.mayRun(c); unsuited != nil {
+		return outcome{status: Refused, reason: unsuited.Error()}, nil
 	}
 	if err := r.calm(ctx); err != nil {
 		return o, err
@@ -142,6 +139,19 @@ func (r *run) attempt(ctx context.Context, c shapes.Case) (o outcome, err error)
 		o = outcome{trial: o.trial, status: Unjudged, reason: "the other build does not pass it either"}
 	}
 	return o, err
+}
+
+// mayRun refuses a simpler case that lacks an option which the kernel always needs,
+// and recorded tensors that were sliced out of its domain, or given another shape.
+func (r *run) mayRun(c shapes.Case) error {
+	if c.Tensors != "" {
+		_, err := r.operator.Call(c)
+		return cmp.Or(err, r.operator.Accepts(c, r.region, r.caps))
+	}
+	if r.operator.Admits == nil {
+		return nil
+	}
+	return r.operator.Admits(c, r.caps)
 }
 
 func (r *run) attemptNow(ctx context.Context, c shapes.Case) (outcome, error) {
@@ -177,13 +187,20 @@ func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
+	o := r.weigh(t, reply)
+	o.elapsed = elapsed
+	return o, nil
+}
+
+// weigh judges a reply.
+func (r *run) weigh(t *trial, reply op.Reply) outcome {
 	var verdict properties.Verdict
 	if r.Peer != nil {
 		verdict = r.Peer.Judge(t.want, reply, r.caps.Arithmetic(), r.Limits)
 	} else {
 		verdict = properties.Judge(t.want, reply, r.Limits)
 	}
-	o := outcome{trial: t, status: Passed, reason: verdict.Unjudged, usage: verdict.Usage, reply: reply, elapsed: elapsed}
+	o := outcome{trial: t, status: Passed, reason: verdict.Unjudged, usage: verdict.Usage, reply: reply}
 	o.Metrics = verdict.Metrics
 	switch {
 	case verdict.Violation != nil:
@@ -191,7 +208,7 @@ func (r *run) judge(ctx context.Context, t *trial) (outcome, error) {
 	case verdict.Unjudged != "":
 		o.status = Unjudged
 	}
-	return o, nil
+	return o
 }
 
 func (o *outcome) fail(v *properties.Violation) {

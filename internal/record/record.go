@@ -22,11 +22,12 @@ const (
 
 // The commands that make a Result.
 const (
-	Check  = "check"
-	Replay = "replay"
-	Merged = "merge"
-	Bisect = "bisect"
-	Matrix = "matrix"
+	Check   = "check"
+	Replay  = "replay"
+	Compare = "compare"
+	Merged  = "merge"
+	Bisect  = "bisect"
+	Matrix  = "matrix"
 )
 
 // A Result is what one command learned. That of a bisection describes its bad end.
@@ -50,6 +51,7 @@ type Result struct {
 	Excused  int `json:"excused"` // they failed as a known failure does
 
 	Findings []Finding                    `json:"findings"`
+	Assumed  []string                     `json:"assumed,omitempty"` // what a dump left open
 	Known    []Known                      `json:"known,omitempty"`
 	Saved    []Saved                      `json:"saved,omitempty"`
 	Worst    map[string]Metrics           `json:"worst,omitempty"`

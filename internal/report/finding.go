@@ -43,7 +43,9 @@ func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(s
 		p.field("note", "it fails only on a freshly started kernel")
 	}
 	p.lines("note", "", f.Notes)
-	p.field("repeats", "fails %d of %s", f.Failed, count(f.Runs, "run"))
+	if f.Runs > 1 || f.Case().Tensors == "" {
+		p.field("repeats", "fails %d of %s", f.Failed, count(f.Runs, "run"))
+	}
 	p.shrinking(operator.Space, f)
 	if f.File != "" {
 		p.field("replay", "%s", replay(f.File))
@@ -79,6 +81,9 @@ func describeCase(space *shapes.Space, c shapes.Case) string {
 	}
 	if settings != nil {
 		parts = append(parts, strings.Join(settings, " "))
+	}
+	if c.Tensors != "" {
+		parts = append(parts, "with a dump's values")
 	}
 	return strings.Join(parts, ", ")
 }

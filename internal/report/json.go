@@ -23,6 +23,9 @@ func Record(r *campaign.Result, replay func(file string) string) *record.Result 
 	if r.Replay {
 		doc.Command = record.Replay
 	}
+	if r.Compare {
+		doc.Command, doc.Assumed = record.Compare, r.Assumed
+	}
 	if v := r.Covered; r.Generated > 0 {
 		doc.Covered = &record.Coverage{Sizes: map[string][2]int{}, DTypes: v.DTypes, Settings: v.Settings, Relations: v.Relations, Undeclared: undeclaredFeatures(r)}
 		for axis, seen := range v.Sizes {

@@ -53,6 +53,9 @@ func (p *page) summary(r *campaign.Result) {
 	if r.Replay {
 		run = "replay"
 	}
+	if r.Compare {
+		run = "compare"
+	}
 	if r.Peer != "" {
 		run += ", by the rule of " + r.Peer
 	}
@@ -69,6 +72,8 @@ func (p *page) summary(r *campaign.Result) {
 		p.known(k.Path, k.Reason, string(k.Status), k.Detail, k.Excused)
 	}
 	p.leftOut(r)
+	p.lines("assumed", "", r.Assumed)
+	p.lines("saved", "", r.Written)
 	if verdict == campaign.Pass {
 		if r.OutOfTime && r.Generated < 100 {
 			p.field("note", "the time ran out early: it takes 100 cases to meet every class of sizes")
@@ -112,13 +117,13 @@ func (p *page) leftOut(r *campaign.Result) {
 		switch {
 		case saved.Reason != "":
 			lines = append(lines, fmt.Sprintf("%s %s: %s", saved.Status, saved.Path, saved.Reason))
-		case r.Replay && len(r.Saved) > 1:
+		case (r.Replay || r.Compare) && len(r.Saved) > 1:
 			lines = append(lines, fmt.Sprintf("%s %s", saved.Status, saved.Path))
 		default:
 			ran++
 		}
 	}
-	if r.Replay {
+	if r.Replay || r.Compare {
 		p.lines("cases", "", lines)
 		return
 	}

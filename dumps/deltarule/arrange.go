@@ -1,0 +1,357 @@
+package deltarule
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opdiff/opdiff/dumps"
+	"github.com/opdiff/opdiff/internal/array"
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// An arrangement is a dump on its way into the protocol's layout.
+type arrangement struct {
+	*op.Dump
+	state          string // the name of the input
+	batch          int    // 0 without a batch axis
+	tokens, dk, dv int
+}
+
+func arrange(d *op.Dump, state string) error {
+	a := &arrangement{Dump: d, state: state}
+	d.Call.Attrs = map[string]string{}
+	for _, step := range []func() error{a.require, a.unpackHeads, a.dropBatch, a.findLengths, a.orientStates, a.takeGates, a.groupHeads, a.findScale, a.conform} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *arrangement) has(name string) bool {
+	_, ok := a.Tensors[name]
+	return ok
+}
+
+// change rewrites each of the named tensors that the dump has.
+func (a *arrangement) change(rewrite func(tensor.Tensor) tensor.Tensor, names ...string) {
+	for _, name := range names {
+		if a.has(name) {
+			a.Tensors[name] = rewrite(a.Tensors[name])
+		}
+	}
+}
+
+func (a *arrangement) require() error {
+	rank := len(a.Tensors["query"].Shape)
+	for _, name := range []string{"query", "key", "value"} {
+		t := a.Tensors[name]
+		if !a.has(name) {
+			return fmt.Errorf("it has no %s; if that has another name, add --name THEIRS=%[1]s", name)
+		}
+		if len(t.Shape) != rank || rank < 3 || rank > 4 || t.Len() == 0 {
+			return fmt.Errorf("%s is %v; want q, k and v all [tokens, heads, size] or all [batch, tokens, heads, size], and none empty", a.Given[name], t)
+		}
+	}
+	for _, absent := range [][2]string{{"beta", "1"}, {a.state, "zeros"}} {
+		if !a.has(absent[0]) {
+			a.Assume("there is no %s, so it is %s", absent[0], absent[1])
+		}
+	}
+	if !a.has("g") && !a.has("gk") {
+		a.Assume("there is no g, so nothing decays")
+	}
+	return nil
+}
+
+// unpackHeads splits a last dimension of heads times size. A state gives the sizes.
+func (a *arrangement) unpackHeads() error {
+	layout, err := dumps.Choose(a.Dump, "layout", "thd", "bthd", "bhtd", "btd")
+	if layout != "btd" {
+		return err
+	}
+	state := a.Tensors[a.state]
+	if !a.has(a.state) {
+		state = a.Tensors[final]
+	}
+	if len(state.Shape) != 4 || state.Len() == 0 || len(a.Tensors["query"].Shape) != 3 {
+		return errors.New("the layout btd needs q, k and v of [batch, tokens, heads·size], and a state of four dimensions to give the sizes")
+	}
+	hv := state.Shape[1]
+	dv := a.Tensors["value"].Shape[2] / hv
+	dk := state.Shape[2] + state.Shape[3] - dv
+	split := func(size int) func(tensor.Tensor) tensor.Tensor {
+		return func(t tensor.Tensor) tensor.Tensor {
+			if len(t.Shape) == 3 && size > 0 && t.Shape[2]%size == 0 {
+				t.Shape = []int{t.Shape[0], t.Shape[1], t.Shape[2] / size, size}
+			}
+			return t
+		}
+	}
+	a.change(split(dk), "query", "key", "gk")
+	a.change(split(dv), "value", "out")
+	if g := a.Tensors["g"]; len(g.Shape) == 3 && g.Shape[2] != hv {
+		a.change(split(dk), "g")
+	}
+	if beta := a.Tensors["beta"]; len(beta.Shape) == 3 && beta.Shape[2] == 1 {
+		a.Tensors["beta"] = array.Tile(beta, 2, hv) // one for all heads
+	}
+	if len(a.Tensors["query"].Shape) != 4 || len(a.Tensors["key"].Shape) != 4 || len(a.Tensors["value"].Shape) != 4 {
+		return fmt.Errorf("q, k and v do not divide into the heads of a state of %v", state.Shape)
+	}
+	return nil
+}
+
+// dropBatch makes the tokens of a batch one run.
+func (a *arrangement) dropBatch() error {
+	if value := a.Tensors["value"]; len(value.Shape) == 4 {
+		a.batch = value.Shape[0]
+		if a.Settings["layout"] == "" {
+			a.Assume("q, k and v are [batch, tokens, heads, size]; for heads before tokens, add --layout bhtd")
+		}
+		if a.Settings["layout"] == "bhtd" {
+			a.putTokensFirst(value.Shape[1], value.Shape[2])
+		}
+		tokens := a.Tensors["value"].Shape[1]
+		for _, name := range append([]string{"out"}, perToken...) {
+			if t := a.Tensors[name]; a.has(name) && (len(t.Shape) < 3 || t.Shape[0] != a.batch || t.Shape[1] != tokens) {
+				return fmt.Errorf("%s is %v, and does not begin with the batch of %d and the %d tokens of %s; is --layout right?", a.Given[name], t, a.batch, tokens, a.Given["value"])
+			}
+			a.change(func(t tensor.Tensor) tensor.Tensor { return array.Merge(t, 0, 2) }, name)
+		}
+	}
+	value := a.Tensors["value"]
+	a.tokens, a.dk, a.dv = value.Shape[0], a.Tensors["key"].Shape[2], value.Shape[2]
+	return nil
+}
+
+// putTokensFirst goes by the shape of the gates and of the output, which libraries with this layout keep either way.
+func (a *arrangement) putTokensFirst(heads, tokens int) {
+	swap := func(t tensor.Tensor) tensor.Tensor { return array.Swap(t, 1, 2) }
+	a.change(swap, "query", "key", "value")
+	for _, name := range []string{"beta", "g", "gk", "out"} {
+		if shape := a.Tensors[name].Shape; len(shape) > 2 && heads == tokens && heads > 1 {
+			a.Assume("%s has tokens before heads, of which there are as many", a.Given[name])
+		} else if len(shape) > 2 && shape[1] == heads {
+			a.change(swap, name)
+		}
+	}
+}
+
+func (a *arrangement) findLengths() (err error) {
+	var lens []int
+	switch given := a.Settings["lengths"]; {
+	case given != "":
+		for text := range strings.SplitSeq(given, ",") {
+			n, err := strconv.Atoi(strings.TrimSpace(text))
+			if lens = append(lens, n); err != nil {
+				return fmt.Errorf("lengths is %q, want whole numbers with commas", given)
+			}
+		}
+	case a.has(offsets):
+		lens, err = a.differences(offsets)
+	case a.has(lengths):
+		lens, err = a.readLengths()
+	case a.batch > 0:
+		lens = slices.Repeat([]int{a.tokens / a.batch}, a.batch)
+	case a.states() > 1 && a.state == initial:
+		return fmt.Errorf("it has %d states and no lengths; add --lengths, as in --lengths 64,3", a.states())
+	default:
+		lens = []int{a.tokens}
+		a.Assume("there are no lengths, so its %d tokens are one sequence", a.tokens)
+	}
+	if err == nil && (len(lens) == 0 || sum(lens) != a.tokens || slices.Min(lens) < 0 || slices.Max(lens) > a.tokens) {
+		err = fmt.Errorf("its %d lengths must be at least 0 and add up to its %d tokens, but add up to %d", len(lens), a.tokens, sum(lens))
+	}
+	a.Tensors[lengths] = tensor.Of(tensor.I32, []int{len(lens)}, lens)
+	return err
+}
+
+// states returns how many sequences have a state, or 0 if that is not known.
+func (a *arrangement) states() int {
+	for _, name := range []string{a.state, final} {
+		if shape := a.Tensors[name].Shape; len(shape) == 4 && a.state == initial {
+			return shape[0]
+		}
+	}
+	return 0
+}
+
+// readLengths also takes what goes by that name with a leading 0: offsets, or lengths after a count of skipped tokens.
+func (a *arrangement) readLengths() ([]int, error) {
+	lens := tensor.Values[int](a.Tensors[lengths])
+	switch {
+	case len(lens) < 2 || lens[0] != 0 || len(lens) == a.states():
+	case sum(lens) == a.tokens:
+		a.Assume("%s begins with a 0 that is no sequence", a.Given[lengths])
+		return lens[1:], nil
+	case lens[len(lens)-1] == a.tokens:
+		a.Assume("%s holds cumulative offsets", a.Given[lengths])
+		return a.differences(lengths)
+	}
+	return lens, nil
+}
+
+func (a *arrangement) differences(name string) (lens []int, err error) {
+	ends := tensor.Values[int](a.Tensors[name])
+	if len(ends) < 2 || ends[0] != 0 || ends[len(ends)-1] != a.tokens || !slices.IsSorted(ends) {
+		return nil, fmt.Errorf("%s must rise from 0 to the %d tokens, but begins %v and ends %v", a.Given[name], a.tokens, ends[:min(len(ends), 4)], ends[max(len(ends)-1, 0):])
+	}
+	for i, end := range ends[1:] {
+		lens = append(lens, end-ends[i])
+	}
+	return lens, nil
+}
+
+func (a *arrangement) orientStates() error {
+	order, err := dumps.Choose(a.Dump, "state", "vk", "kv")
+	a.change(func(t tensor.Tensor) tensor.Tensor {
+		if len(t.Shape) == 3 {
+			return array.Merge(t, 0, 0)
+		}
+		return t
+	}, a.state, final)
+	for _, name := range []string{a.state, final} {
+		t, own := a.Tensors[name], order
+		switch {
+		case err != nil || !a.has(name):
+			continue
+		case len(t.Shape) != 4:
+			return fmt.Errorf("%s is %v, want [sequences, heads, Dv, Dk] or [sequences, heads, Dk, Dv]", a.Given[name], t)
+		case a.dk != a.dv:
+			// Its shape says, whatever a convention does.
+			if own = "vk"; t.Shape[2] == a.dk && t.Shape[3] == a.dv {
+				own = "kv"
+			}
+			if order != "" && own != order {
+				a.Assume("%s is %s by its shape, and not %s", a.Given[name], own, order)
+			}
+		case order != "" || a.dk == 1:
+		case a.speaksTheProtocol():
+			a.Assume("the square %s is [Dv, Dk], as it has opdiff's own names; otherwise add --state kv", a.Given[name])
+		default:
+			return fmt.Errorf("%s is square, so its orientation cannot be told; add --state kv for [Dk, Dv], --state vk for [Dv, Dk], or a --convention", a.Given[name])
+		}
+		if own == "kv" {
+			a.Tensors[name] = array.Swap(t, 2, 3)
+		}
+	}
+	return err
+}
+
+// speaksTheProtocol tells such a dump from one of transformers, which has the same names but a batch axis.
+func (a *arrangement) speaksTheProtocol() bool {
+	for name, given := range a.Given {
+		if name != given {
+			return false
+		}
+	}
+	return a.batch == 0
+}
+
+func (a *arrangement) takeGates() error {
+	gate, err := dumps.Choose(a.Dump, "gate", "log", "log2", "linear")
+	if len(a.Tensors["g"].Shape) == 3 && !a.has("gk") {
+		a.Tensors["gk"], a.Given["gk"] = a.Tensors["g"], a.Given["g"] // one for each key channel
+		a.Tensors["g"] = tensor.New(tensor.F32, a.Tensors["gk"].Shape[:2]...)
+		if gate == "linear" {
+			tensor.Write(a.Tensors["g"], 0, slices.Repeat([]int{1}, a.Tensors["g"].Len()))
+		}
+	}
+	for _, name := range []string{"g", "gk"} {
+		t := a.Tensors[name]
+		if err != nil || !a.has(name) {
+			continue
+		}
+		if i := array.Find(t, math.IsNaN); i >= 0 {
+			return dumps.NotFinite(a.Dump, name, i)
+		}
+		logs := tensor.New(tensor.F32, t.Shape...)
+		array.EachChunk(t, func(offset int, values []float64) {
+			for i, x := range values {
+				if gate == "linear" {
+					values[i] = math.Log(x)
+				} else if gate == "log2" {
+					values[i] = x * math.Ln2
+				}
+			}
+			tensor.Write(logs, offset, values)
+		})
+		if i := array.Find(logs, func(g float64) bool { return !(g <= 0) }); i >= 0 {
+			return fmt.Errorf("%s holds %.5g at %v, which as a %s gate is no decay; --gate takes log, log2 or linear, and raw gates must be activated first",
+				a.Given[name], t.At(i), array.Unravel(i, t.Shape), cmp.Or(gate, "log"))
+		}
+		a.Tensors[name] = logs
+	}
+	return err
+}
+
+func (a *arrangement) groupHeads() error {
+	heads, err := dumps.Choose(a.Dump, "heads", "grouped", "tiled")
+	hqk, hv := a.Tensors["key"].Shape[1], a.Tensors["value"].Shape[1]
+	switch {
+	case hqk == 1 || hqk == hv || hv%hqk != 0:
+	case heads == "tiled":
+		a.change(func(t tensor.Tensor) tensor.Tensor { return array.Tile(t, 1, hv/hqk) }, "query", "key")
+		a.Assume("heads are tiled, so the case has q and k once for each value head")
+	case heads == "" && !a.speaksTheProtocol():
+		a.Assume("value head h uses key head h div %d; for h mod %d, add --heads tiled", hv/hqk, hqk)
+	}
+	return err
+}
+
+func (a *arrangement) findScale() error {
+	text := a.Settings["scale"]
+	scale, err := strconv.ParseFloat(text, 32)
+	switch {
+	case text == "":
+		return errors.New("it gives no scale; add --scale default for 1/sqrt(Dk), --scale NUMBER, or a --convention")
+	case text == "default":
+		scale = float64(usualScale(a.dk))
+		a.Assume("the scale is 1/sqrt(%d); otherwise add --scale", a.dk)
+	case err != nil:
+		return fmt.Errorf("scale is %q, want a positive number or default", text)
+	}
+	a.Call.Attrs["scale"] = strconv.FormatFloat(scale, 'f', -1, 64)
+	if given := a.Settings["l2norm"]; given != "" {
+		on, err := strconv.ParseBool(given)
+		if err != nil {
+			return fmt.Errorf("l2norm is %q, want 0 or 1", given)
+		}
+		if on {
+			a.Call.Attrs["l2norm"] = "1"
+		}
+	} else if !a.speaksTheProtocol() {
+		a.Assume("the kernel did not normalise q and k; otherwise add --l2norm")
+	}
+	return nil
+}
+
+func (a *arrangement) conform() error {
+	for _, name := range []string{"query", "key", "value", "beta", "gk", a.state} {
+		if t, ok := a.Tensors[name]; ok {
+			if i := array.Find(t, func(x float64) bool { return math.IsInf(x, -1) }); i >= 0 {
+				return dumps.NotFinite(a.Dump, name, i)
+			}
+		}
+	}
+	a.Call.StateDType = dumps.Activation(a.Dump, "query")
+	for _, name := range []string{a.state, final} {
+		// With --dtype, a state that was only widened for the dump counts as narrow.
+		if t, ok := a.Tensors[name]; ok && t.DType != a.Call.StateDType {
+			if _, exact := array.Convert(t, a.Call.StateDType); !exact || a.Settings["dtype"] == "" {
+				a.Call.StateDType = tensor.F32
+			}
+		}
+	}
+	return dumps.Conform(a.Dump, "query", map[string]tensor.DType{
+		"query": "", "key": "", "value": "", "beta": "", "g": tensor.F32, "gk": tensor.F32, a.state: a.Call.StateDType,
+		lengths: tensor.I32, "ssm_state_indices": tensor.I32, "num_accepted_tokens": tensor.I32,
+	})
+}

@@ -1,0 +1,169 @@
+// Package deltarule takes in dumps of the gated delta rule, in the names and layouts that its libraries use.
+package deltarule
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/opdiff/opdiff/dumps"
+	"github.com/opdiff/opdiff/internal/array"
+	"github.com/opdiff/opdiff/internal/simd"
+	"github.com/opdiff/opdiff/op"
+	rule "github.com/opdiff/opdiff/op/deltarule"
+	"github.com/opdiff/opdiff/oracle"
+	reference "github.com/opdiff/opdiff/oracle/deltarule"
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+const (
+	initial = "initial_state"
+	final   = "final_state"
+	lengths = "actual_seq_lengths"
+	offsets = "cu_seqlens" // only a dump has these
+)
+
+var tokenInputs = [][]string{
+	{"query", "q"}, {"key", "k"}, {"value", "v"}, {"beta", "betas"}, {"g", "gate", "gates", "decay", "log_decay", "alpha"}, {"gk"},
+	{lengths, "seq_lens", "seqlens", "seq_lengths", "lengths"}, {offsets, "cu_seq_lens", "query_start_loc", "offsets"},
+}
+
+var outputs = [][]string{
+	{"out", "o", "output", "core_attn_out", "attn_out"},
+	{final, "ht", "h_t", "last_state", "last_recurrent_state", "output_state", "present_state", "state_out", "new_state"},
+}
+
+func conventions() map[string]map[string]string {
+	preset := func(state, layout, gate, heads, scale string) map[string]string {
+		return map[string]string{"state": state, "layout": layout, "gate": gate, "heads": heads, "scale": scale}
+	}
+	return map[string]map[string]string{
+		"opdiff":       preset("vk", "thd", "log", "grouped", ""),
+		"fla":          preset("kv", "bthd", "log", "grouped", "default"),
+		"transformers": preset("kv", "bthd", "log", "grouped", "default"),
+		"vllm":         preset("vk", "bthd", "log", "grouped", "default"),
+		"flashinfer":   preset("vk", "thd", "linear", "grouped", "default"),
+		"ggml":         preset("vk", "bthd", "log", "tiled", "default"),
+		"onnxruntime":  preset("kv", "btd", "log", "grouped", "default"),
+		"torch_npu":    preset("vk", "thd", "log", "grouped", ""),
+		"fla-npu":      preset("kv", "bhtd", "log", "grouped", "default"),
+	}
+}
+
+var settings = []string{"state", "layout", "gate", "heads", "scale", "l2norm", "lengths"}
+
+// Dumps returns what the operator needs to take dumps.
+func Dumps() *op.Dumps {
+	return &op.Dumps{
+		Inputs:  append(slices.Clone(tokenInputs), []string{initial, "h0", "h_0", "s0", "state", "past_state", "state_in", "recurrent_state"}),
+		Outputs: outputs, Conventions: conventions(), Settings: settings,
+		Arrange: func(d *op.Dump) error { return arrange(d, initial) }, Describe: describe, Cuts: cuts,
+	}
+}
+
+func describe(call op.Call) (shapes.Case, error) {
+	in, err := rule.Check(call)
+	if err != nil {
+		return shapes.Case{}, err
+	}
+	c := shapes.Case{
+		Shape: shapes.Shape{Lens: in.SeqLens, Axes: map[string]int{"hqk": in.Hqk, "hv": in.Hv, "dk": in.Dk, "dv": in.Dv}},
+		DType: in.DType, StateDType: in.StateDType, Options: map[string]string{}, Values: map[string]string{},
+	}
+	for _, name := range []string{"g", "beta", initial} {
+		if _, ok := call.Tensors[name]; !ok {
+			c.Options[name] = "absent"
+		}
+	}
+	if _, ok := call.Tensors["gk"]; ok {
+		c.Options["gk"] = "present"
+	}
+	if in.L2Norm {
+		c.Options["l2norm"] = "on"
+	}
+	if in.Scale != usualScale(in.Dk) {
+		c.Options["scale"] = strconv.FormatFloat(float64(in.Scale), 'g', -1, 32)
+	}
+	if g, ok := call.Tensors["g"]; ok && array.Find(g, func(x float64) bool { return math.IsInf(x, -1) }) >= 0 {
+		c.Values["gates"] = "resets"
+	}
+	const rounding = 1.03
+	if strongestWrite(call, in) > rounding {
+		c.Values["beta"] = "up-to-2"
+	}
+	c.Options, c.Values = shapes.Compact(c.Options), shapes.Compact(c.Values)
+	return c, nil
+}
+
+func usualScale(dk int) float32 { return float32(1 / math.Sqrt(float64(dk))) }
+
+// strongestWrite returns the largest beta·|k|².
+func strongestWrite(call op.Call, in *rule.Inputs) (strongest float64) {
+	key, row := call.Tensors["key"], make([]float64, in.Dk)
+	betas, hasBeta := call.Tensors["beta"]
+	for i := range in.Tokens * in.Hv {
+		tensor.Read(key, i/(in.Hv/in.Hqk)*in.Dk, row)
+		write := simd.Dot(row, row)
+		if in.L2Norm {
+			write /= write + rule.L2NormEpsilon
+		}
+		if hasBeta {
+			write *= betas.At(i)
+		}
+		strongest = max(strongest, write)
+	}
+	return strongest
+}
+
+var perToken = []string{"query", "key", "value", "beta", "g", "gk"}
+
+func cuts(call op.Call) []op.Cut {
+	in, _ := rule.Check(call) // it is valid
+	ratio := in.Hv / in.Hqk
+	valueHeads := func(part op.Call, from, to int) op.Call {
+		return dumps.Slice(part, 1, from, to, "value", "beta", "g", "gk", initial)
+	}
+	all := []op.Cut{
+		{Size: len(in.SeqLens), Keep: func(from, to int) op.Call { return sequences(call, in.SeqLens, from, to) }},
+		{Size: in.Hqk, Keep: func(from, to int) op.Call {
+			return valueHeads(dumps.Slice(call, 1, from, to, "query", "key"), from*ratio, to*ratio)
+		}},
+		{Size: 1},
+		{Size: in.Dv, Keep: func(from, to int) op.Call { return dumps.Slice(call, 2, from, to, "value", initial) }},
+	}
+	if in.Hqk == 1 {
+		all[2] = op.Cut{Size: in.Hv, Keep: func(from, to int) op.Call { return valueHeads(call, from, to) }}
+	}
+	const mostSequences = 16
+	for seq, length := range in.SeqLens[:min(len(in.SeqLens), mostSequences)] {
+		all = append(all, op.Cut{Size: length, Keep: func(from, to int) op.Call { return tokens(call, in.SeqLens, seq, from, to) }})
+	}
+	// Tokens go before columns: a narrow row shows an error less surely.
+	return append(slices.Delete(slices.Clone(all), 3, 4), all[3])
+}
+
+func sum(lens []int) int { return shapes.Shape{Lens: lens}.Tokens() }
+
+func sequences(call op.Call, lens []int, from, to int) op.Call {
+	return dumps.Slice(dumps.Slice(call, 0, sum(lens[:from]), sum(lens[:to]), perToken...), 0, from, to, initial, lengths)
+}
+
+// tokens keeps a run of one sequence. It starts from the state that the oracle has after the tokens before it.
+func tokens(call op.Call, lens []int, seq, from, to int) op.Call {
+	start, part := sum(lens[:seq]), dumps.Slice(call, 0, 0, 0)
+	for _, name := range perToken {
+		if t, ok := call.Tensors[name]; ok {
+			part.Tensors[name] = array.Join(array.Slice(t, 0, 0, start), array.Slice(t, 0, start+from, start+to), array.Slice(t, 0, start+lens[seq], t.Shape[0]))
+		}
+	}
+	shorter := slices.Clone(lens)
+	shorter[seq] = to - from
+	part.Tensors[lengths] = tensor.Of(tensor.I32, []int{len(lens)}, shorter)
+	if states, ok := call.Tensors[initial]; ok && from > 0 {
+		before, _ := reference.Reference(tokens(sequences(call, lens, seq, seq+1), lens[seq:seq+1], 0, 0, from), oracle.Arithmetic{ValuesOnly: true})
+		state := before.Outputs[1]
+		part.Tensors[initial] = array.Join(array.Slice(states, 0, 0, seq), tensor.Of(states.DType, state.Shape, state.Values), array.Slice(states, 0, seq+1, len(lens)))
+	}
+	return part
+}

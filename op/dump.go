@@ -1,0 +1,85 @@
+package op
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// Dumps is what an operator needs to take tensors that were recorded elsewhere.
+type Dumps struct {
+	// Inputs and Outputs list each tensor's names, the protocol's first. Inputs[0] is always there.
+	Inputs, Outputs [][]string
+	// Conventions gives the settings that each library's name stands for.
+	Conventions map[string]map[string]string
+	// Settings lists the names of those that Arrange reads.
+	Settings []string
+
+	// Arrange rewrites a dump's tensors into the protocol's layout, and fills in its Call.
+	Arrange func(*Dump) error
+	// Describe returns the shape, types and options of a call, and the regimes that stand for the features it needs.
+	Describe func(Call) (shapes.Case, error)
+	// Cuts returns the ways to make a valid call smaller.
+	Cuts func(Call) []Cut
+}
+
+// A Dump is a call and its outputs, as someone recorded them.
+type Dump struct {
+	Tensors  map[string]tensor.Tensor // by the protocol's names
+	Given    map[string]string        // the name that each had
+	Settings map[string]string        // from its metadata, a convention and flags
+	Assumed  []string                 // what the dump left open, and how that was settled
+
+	Call Call
+	// Exact is set if Call had to round an input, as the protocol gives that a narrower type. It has them all in f32.
+	Exact *Call
+}
+
+// Assume notes how something was settled that the dump leaves open.
+func (d *Dump) Assume(format string, args ...any) {
+	d.Assumed = append(d.Assumed, fmt.Sprintf(format, args...))
+}
+
+// A Cut is a row of like parts of a call, such as its heads.
+type Cut struct {
+	Size int
+	Keep func(from, to int) Call
+}
+
+// Call returns the tensors that c stands for: those that it has recorded, or else those of its recipe.
+func (o *Operator) Call(c shapes.Case) (Call, error) {
+	if c.Tensors == "" {
+		return o.Build(c)
+	}
+	if c.Recorded == nil {
+		return Call{}, fmt.Errorf("its tensors are in %s, which was not loaded", c.Tensors)
+	}
+	call := Call{Tensors: c.Recorded.Tensors, Attrs: c.Recorded.Metadata, StateDType: c.StateDType}
+	actual, err := o.describe(call)
+	if err != nil {
+		return Call{}, fmt.Errorf("%s: %w", c.Tensors, err)
+	}
+	if !reflect.DeepEqual(actual.Shape, c.Shape) || actual.DType != c.DType || !reflect.DeepEqual(actual.Settings(), c.Settings()) {
+		return Call{}, fmt.Errorf("%s holds %s in %s with %v, and the case says otherwise", c.Tensors, o.Space.Format(actual.Shape), actual.DType, actual.Settings())
+	}
+	return call, nil
+}
+
+// Record returns the case that holds a call's own tensors.
+func (o *Operator) Record(call Call) (shapes.Case, error) {
+	c, err := o.describe(call)
+	return c.Recording(tensor.File{Tensors: call.Tensors, Metadata: call.Attrs}), err
+}
+
+func (o *Operator) describe(call Call) (shapes.Case, error) {
+	if o.Dumps == nil {
+		return shapes.Case{}, fmt.Errorf("%s takes no recorded tensors", o.Name)
+	}
+	c, err := o.Dumps.Describe(call)
+	if err == nil {
+		err = o.Space.Validate(c.Shape)
+	}
+	return c, err
+}
