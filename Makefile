@@ -3,12 +3,19 @@ CONDA       ?= micromamba
 PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
 CASES       ?= 10000
+FUZZTIME    ?= 2m
 GGML        ?= -I$(ENVS)/ggml/include -L$(ENVS)/ggml/lib -Wl,-rpath,$(ENVS)/ggml/lib -lggml-cpu -lggml-base -lm
 
-.PHONY: build test lint lint-go lint-python test-real test-remote test-arm soak soak-faults soak-ascend soak-bisect bench bench-memory clean
+.PHONY: build dist test-install test-docs fuzz soak-operators test lint lint-go lint-python test-real test-remote test-arm soak soak-faults soak-ascend soak-bisect bench bench-memory clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/opdiff ./cmd/opdiff
+
+dist:
+	rm -rf dist
+	for target in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64; do \
+		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -ldflags=-s -o dist/opdiff-$$target ./cmd/opdiff || exit; \
+	done
 
 # The Python tests need NumPy. Without it they say that they skip, or fail if CI is set. Vet is left to lint.
 test:
@@ -43,6 +50,20 @@ test-real: build $(ENVS)/transformers/.ready
 test-remote: $(ENVS)/remote/.ready
 	PATH="$(ENVS)/remote/bin:$$PATH" go test ./cmd/opdiff -run Remote -v -count 1 -args -remote
 
+# What make dist builds, and go install and an import of the committed tree, all from outside the checkout.
+test-install: dist
+	go test ./cmd/opdiff -run Install -v -count 1 -args -install
+
+# Every command in the docs that needs no cluster.
+test-docs: build $(ENVS)/transformers/.ready $(ENVS)/remote/.ready
+	PATH="$(ENVS)/transformers/bin:$(ENVS)/remote/bin:$$PATH" go test ./cmd/opdiff -run Docs -v -count 1 -timeout 0 -args -docs
+
+# Each parser's fuzz target, for FUZZTIME.
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		go test "./$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit; \
+	done
+
 # The search for false alarms: CASES cases for every sound variant in plain Go.
 soak:
 	go test ./internal/campaign -run TestSoundVariantsPass -v -timeout 0 -args -cases $(CASES)
@@ -54,6 +75,10 @@ soak-faults:
 # The repaired Ascend kernels on 10,000 cases, and each fault and bisection from 20 seeds.
 soak-ascend:
 	go test ./variants -run 'RepairedKernels|FoundAndShrunk|Bisection|FiveFaults' -v -timeout 0 -args -cases 10000 -sanitized 1000 -seeds 20 -whole
+
+# Decode, matmul, softmax and add: 20,000 cases on each sound variant, and each fault from 20 seeds.
+soak-operators:
+	go test ./variants/decode ./variants/matmul ./variants/softmax ./variants/add -v -timeout 0 -args -cases 20000 -seeds 20
 
 # A flaky fault in 100 generated repositories, and 400 kills at random moments.
 soak-bisect:
@@ -92,4 +117,4 @@ $(ENVS)/remote/.ready:
 	touch $@
 
 clean:
-	rm -rf bin $(ENVS)
+	rm -rf bin dist $(ENVS)

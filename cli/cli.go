@@ -64,6 +64,7 @@ func (a App) Run(ctx context.Context, args []string) int {
   opdiff repro beta-cast               a historical bug of the Ascend kernels
   opdiff init                          write a starter kernel in Python
   opdiff check -- python3 kernel.py    your own kernel, in any language`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -76,6 +77,8 @@ func (a App) Run(ctx context.Context, args []string) int {
 	} else {
 		root.Example = ""
 	}
+	root.AddCommand(in.versionCommand())
+	in.addCompletions(root)
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(append([]string{}, args[1:]...))
 	root.SetOut(a.Stdout)

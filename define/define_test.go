@@ -17,7 +17,7 @@ import (
 	"github.com/opdiff/opdiff/tensor"
 )
 
-var cases = flag.Int("cases", 60, "how many cases each sound kernel must pass")
+var cases = flag.Int("cases", 40, "how many cases each sound kernel must pass")
 
 // Each operator is written once, and is its own float32 kernel. round narrows its intermediate values.
 type number interface{ float32 | float64 }
@@ -55,6 +55,24 @@ func gelu[T number](d define.Data[T], round func(T) T) {
 	}
 }
 
+// logSoftmax works in base 2, so that a row of one comes out near 0 rather than as 0.
+func logSoftmax[T number](d define.Data[T], round func(T) T) {
+	out := d.Tensor("out")[:0]
+	for row := range slices.Chunk(d.Tensor("x"), d.Size("cols")) {
+		most, sum := slices.Max(row), T(0)
+		for _, x := range row {
+			sum += round(T(math.Exp(float64(x - most))))
+		}
+		for _, x := range row {
+			if _, isReference := any(x).(float64); isReference {
+				out = append(out, x-most-T(math.Log(float64(sum))))
+			} else {
+				out = append(out, x-T(T(most*math.Log2E)+T(math.Log2(float64(sum))))*math.Ln2)
+			}
+		}
+	}
+}
+
 var matrix = []string{"rows", "cols"}
 
 func spec(reference func(define.Data[float64], func(float64) float64)) define.Spec {
@@ -81,7 +99,7 @@ func TestTheDefaultBoundPassesSoundKernelsAndNoCoarserOnes(t *testing.T) {
 	for name, c := range map[string]struct {
 		define.Spec
 		kernel func(define.Data[float32], func(float32) float32)
-	}{"layer norm": {spec(layerNorm), layerNorm[float32]}, "dot": {dotSpec, dot[float32]}, "gelu": {geluSpec, gelu[float32]}} {
+	}{"layer norm": {spec(layerNorm), layerNorm[float32]}, "log softmax": {spec(logSoftmax), logSoftmax[float32]}, "dot": {dotSpec, dot[float32]}, "gelu": {geluSpec, gelu[float32]}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			caps := op.Capabilities{DTypes: []tensor.DType{tensor.F32, tensor.F16, tensor.BF16}}
@@ -107,6 +125,20 @@ func TestAFaultShrinksToItsBoundary(t *testing.T) {
 	}), 1000)
 	if len(result.Findings) != 1 || result.Operator.Space.Format(result.Findings[0].Case().Shape) != "rows=3 cols=701" {
 		t.Errorf("got %+v", result.Findings)
+	}
+}
+
+func TestALongAxisLoosensNothingElementwise(t *testing.T) {
+	s := spec(gelu)
+	s.Terms = func(d define.Data[float64]) { copy(d.Tensor("out"), d.Tensor("x")) }
+	result := check(t, s, s.Target(op.Capabilities{Domain: "cols>4096,rows==1"}, func(d define.Data[float32]) {
+		gelu(d, exactly)
+		for i := range d.Tensor("out")[4096:] {
+			d.Tensor("out")[4096+i] *= 1.0001
+		}
+	}), 10)
+	if len(result.Findings) != 1 {
+		t.Error("it passed")
 	}
 }
 

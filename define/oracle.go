@@ -14,6 +14,8 @@ const (
 	eps = 0x1p-24 // float32's roundoff; every kernel is taken to sum in float32
 	// With this many nudges, an element's sensitivity comes out 30 times too low once in 10¹¹.
 	nudges = 8
+	// shortSum is the most terms behind an element that a sparse nudge leaves alone.
+	shortSum = 64
 )
 
 // oracle bounds each output by its own size, and by how far it moves when every input
@@ -29,7 +31,7 @@ func (s Spec) oracle(call op.Call, arithmetic oracle.Arithmetic) (result *oracle
 		}
 	}()
 	precision := arithmetic.Precision.For(given.DType)
-	exact := s.evaluate(s.Reference, given, 0, 0)
+	exact := s.evaluate(s.Reference, given, nil)
 	result = &oracle.Result{}
 	for _, t := range s.Outputs {
 		dims := t.dims(given.sizes)
@@ -44,11 +46,15 @@ func (s Spec) oracle(call op.Call, arithmetic oracle.Arithmetic) (result *oracle
 	for _, input := range s.Inputs {
 		largest, inputs = max(largest, largestOf(given.tensors[input.Name])), max(inputs, len(given.tensors[input.Name]))
 	}
+	sparse := s.evaluate(s.Reference, given, sparseNudge())
 	for o, sizes := range s.squaredSizes(given, exact, precision.Roundoff()) {
 		output := &result.Outputs[o]
 		terms := inputs / len(sizes)
 		for _, size := range given.sizes {
 			terms = max(terms, size)
+		}
+		if isLocal(exact.tensors[output.Name], sparse.tensors[output.Name]) {
+			terms = min(terms, shortSum)
 		}
 		bound(output, sizes, precision, float64(terms), largest)
 		if !(max(largest, math.Sqrt(largestOf(sizes))) < precision.Overflow(given.DType)) {
@@ -58,13 +64,15 @@ func (s Spec) oracle(call op.Call, arithmetic oracle.Arithmetic) (result *oracle
 	return result, nil
 }
 
-// evaluate runs f on a copy of the inputs, each element of which is off by up to this fraction.
-func (s Spec) evaluate(f func(Data[float64]), given Data[float64], off float64, stream shapes.Stream) Data[float64] {
+// evaluate runs f on a copy of the inputs, each element of which is off by the fraction that nudge gives it.
+func (s Spec) evaluate(f func(Data[float64]), given Data[float64], nudge func(off []float64)) Data[float64] {
 	d := given
 	d.tensors = map[string][]float64{}
 	for _, input := range s.Inputs {
 		values := make([]float64, len(given.tensors[input.Name]))
-		stream.Normals(values, off)
+		if nudge != nil {
+			nudge(values)
+		}
 		for i, x := range given.tensors[input.Name] {
 			values[i] = x * (1 + values[i])
 		}
@@ -77,13 +85,40 @@ func (s Spec) evaluate(f func(Data[float64]), given Data[float64], off float64, 
 	return d
 }
 
+// sparseNudge moves one element in 16.
+func sparseNudge() func(off []float64) {
+	var stream shapes.Stream
+	return func(off []float64) {
+		for i := range off {
+			if stream.Uint64()%16 == 0 {
+				off[i] = 0.01
+			}
+		}
+	}
+}
+
+// isLocal reports whether few elements moved with a sparse nudge, which rules out long sums.
+func isLocal(exact, nudged []float64) bool {
+	var moved, all int
+	for i, y := range exact {
+		if nudged[i] != y {
+			moved++
+		}
+		if nudged[i] != 0 {
+			all++
+		}
+	}
+	return 10*moved < 3*all
+}
+
 // squaredSizes returns, for each element of each output, the square of what its error is relative to.
 func (s Spec) squaredSizes(given, exact Data[float64], roundoff float64) (all [][]float64) {
 	for _, output := range s.Outputs {
 		all = append(all, make([]float64, len(exact.tensors[output.Name])))
 	}
-	for nth := range uint64(nudges) {
-		nudged := s.evaluate(s.Reference, given, roundoff, shapes.Stream(shapes.Mix(nth)))
+	var stream shapes.Stream
+	for range nudges {
+		nudged := s.evaluate(s.Reference, given, func(off []float64) { stream.Normals(off, roundoff) })
 		for o, output := range s.Outputs {
 			values := exact.tensors[output.Name]
 			for i, y := range nudged.tensors[output.Name] {
@@ -93,13 +128,13 @@ func (s Spec) squaredSizes(given, exact Data[float64], roundoff float64) (all []
 		}
 	}
 	for _, input := range s.Inputs {
-		if given.sizes[input.Shape[len(input.Shape)-1]] == 2 {
-			allowForPairs(given.tensors[input.Name], exact, s.Outputs, all)
+		if rowLen := given.sizes[input.Shape[len(input.Shape)-1]]; rowLen <= 2 {
+			allowForShortRows(given.tensors[input.Name], rowLen, exact, s.Outputs, all)
 		}
 	}
 	atLeast := []Data[float64]{exact}
 	if s.Terms != nil {
-		atLeast = append(atLeast, s.evaluate(s.Terms, given, 0, 0))
+		atLeast = append(atLeast, s.evaluate(s.Terms, given, nil))
 	}
 	for _, d := range atLeast {
 		for o, output := range s.Outputs {
@@ -111,15 +146,16 @@ func (s Spec) squaredSizes(given, exact Data[float64], roundoff float64) (all []
 	return all
 }
 
-// allowForPairs covers what nudges cannot. A normalised row of two is the same for any
-// inputs, while a kernel's result still depends on how its mean was rounded.
-func allowForPairs(pairs []float64, exact Data[float64], outputs []Tensor, all [][]float64) {
+// allowForShortRows covers what nudges cannot. A normalised row of one or two is the same
+// for any inputs, while a kernel's result still depends on how its mean was rounded.
+func allowForShortRows(rows []float64, rowLen int, exact Data[float64], outputs []Tensor, all [][]float64) {
 	for o, output := range outputs {
-		if values := exact.tensors[output.Name]; len(values) == len(pairs) {
-			for i, y := range values {
-				if a, b := pairs[i], pairs[i^1]; a != b {
-					all[o][i] = max(all[o][i], y*y*(a*a+b*b)/((a-b)*(a-b)))
-				}
+		values := exact.tensors[output.Name]
+		for i := 0; i < len(values) && len(values) == len(rows); i++ {
+			if a, y := rows[i], values[i]; rowLen == 1 && y == 0 {
+				all[o][i] = max(all[o][i], a*a)
+			} else if b := rows[i^(rowLen-1)]; a != b {
+				all[o][i] = max(all[o][i], y*y*(a*a+b*b)/((a-b)*(a-b)))
 			}
 		}
 	}

@@ -55,7 +55,12 @@ func Replay(ctx context.Context, config Config, cases []corpus.Saved) (*Result, 
 // other kernels' cases, so those that do not suit it are only listed, and a
 // failure is shrunk again.
 func (r *run) checkSaved(ctx context.Context, cases []corpus.Saved) error {
-	if err := Validate(r.Operators, cases); err != nil {
+	// Another test or command may have saved cases of an operator of its own.
+	known := slices.DeleteFunc(slices.Clone(cases), func(saved corpus.Saved) bool {
+		_, err := Operator(r.Operators, saved.Op)
+		return err != nil
+	})
+	if err := Validate(r.Operators, known); err != nil {
 		return err
 	}
 	for _, saved := range cases {

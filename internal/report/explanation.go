@@ -115,7 +115,7 @@ func describeSpread(operator *op.Operator, s properties.Spread) string {
 		}
 		name := e.Name
 		if len(e.Wrong) > 1 {
-			name += "s"
+			name = plural(name)
 		}
 		places = append(places, fmt.Sprintf("%s %s of %d", name, describeRuns(e.Wrong), e.Of))
 		if chunk, at := operator.Chunks[e.Name], s.First[i].Index; chunk > 0 && e.Of > chunk {
@@ -127,6 +127,8 @@ func describeSpread(operator *op.Operator, s properties.Spread) string {
 	}
 	return s.Output + " is wrong in " + strings.Join(places, ", ") + first
 }
+
+func plural(name string) string { return strings.TrimSuffix(name, "s") + "s" }
 
 // describeRuns writes ascending numbers as "0-3, 7".
 func describeRuns(numbers []int) string {
@@ -144,7 +146,7 @@ func describeRuns(numbers []int) string {
 }
 
 func drawMap(m *properties.ErrorMap) []string {
-	across := m.Across + "s across"
+	across := plural(m.Across) + " across"
 	if m.Step[1] > 1 {
 		across += fmt.Sprintf(", %d to a cell", m.Step[1])
 	}

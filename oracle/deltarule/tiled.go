@@ -62,7 +62,7 @@ func (r *tiled) plan(t int, tok *token) {
 	if r.settles[t] = t == 0 || tok.decays != nil || !(owed > smallest && owed < largest); r.settles[t] {
 		factors := r.factors.Row(t)[:r.dk]
 		for d := range factors {
-			factors[d] = negligible(r.owed * negligible(tok.decayOf(d)))
+			factors[d] = r.owed * negligible(tok.decayOf(d)) // however small: the tile may be as large
 		}
 		owed, tok.Fade = 1, 1
 	}

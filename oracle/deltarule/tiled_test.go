@@ -68,3 +68,11 @@ func TestValuesAloneAreTheSameValues(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteSurvivesTheDecayThatWasOwedBeforeIt(t *testing.T) {
+	keys := f{1, 0, 1, 0, 1, 0}
+	out, _ := reference(t, oneHead(keys, keys, f{0, 1, 0}, f{1, 1, 0}, f{0, -320, -50}, f{0, 0}))
+	if want := out[1] * math.Exp(-50); out[1] == 0 || math.Abs(out[2]/want-1) > 1e-12 {
+		t.Errorf("got %v, want it to end in %v", out, want)
+	}
+}

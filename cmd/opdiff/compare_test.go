@@ -1,0 +1,267 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/opdiff/opdiff/cli"
+	"github.com/opdiff/opdiff/internal/array"
+	"github.com/opdiff/opdiff/operators"
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
+	"github.com/opdiff/opdiff/variants"
+)
+
+// A dump is a variant's call and reply, under the protocol's names.
+type dump tensor.File
+
+func dumpOf(t testing.TB, variant, sizes string, values map[string]string) dump {
+	v, _ := variants.Find(variant)
+	kernel, caps, _ := v.Target.Open(t.Context())
+	operator := operators.DeltaRule()
+	shape, err := operator.Space.Parse(sizes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dtype := caps.Activations()[0]
+	call, _ := operator.Build(shapes.Case{Shape: shape, DType: dtype, StateDType: caps.StateDType(dtype), Values: values, Recipe: 1})
+	reply, err := kernel.Run(t.Context(), call)
+	if err != nil {
+		t.Fatal(err)
+	}
+	maps.Copy(call.Tensors, reply.Tensors)
+	return dump{call.Tensors, call.Attrs}
+}
+
+func (d dump) with(rewrite func(tensor.Tensor) tensor.Tensor, names string) dump {
+	d.Tensors = maps.Clone(d.Tensors)
+	for name := range strings.FieldsSeq(names) {
+		if d.Tensors[name] = rewrite(d.Tensors[name]); d.Tensors[name].DType == "" {
+			delete(d.Tensors, name)
+		}
+	}
+	return d
+}
+
+func (d dump) set(name string, t tensor.Tensor) dump {
+	return d.with(func(tensor.Tensor) tensor.Tensor { return t }, name)
+}
+
+func (d dump) renamed(pairs ...string) dump {
+	for i := 0; i < len(pairs); i += 2 {
+		d = d.set(pairs[i+1], d.Tensors[pairs[i]]).set(pairs[i], tensor.Tensor{})
+	}
+	return d
+}
+
+func (d dump) write(t testing.TB) string {
+	path := filepath.Join(t.TempDir(), "dump.safetensors")
+	if err := os.WriteFile(path, tensor.File(d).Encode(), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func mapped(f func(float64) float64) func(tensor.Tensor) tensor.Tensor {
+	return func(t tensor.Tensor) tensor.Tensor {
+		values := tensor.Values[float64](t)
+		for i, x := range values {
+			values[i] = f(x)
+		}
+		return tensor.Of(t.DType, t.Shape, values)
+	}
+}
+
+func batched(n int) func(tensor.Tensor) tensor.Tensor {
+	return func(t tensor.Tensor) tensor.Tensor {
+		t.Shape = append([]int{n, t.Shape[0] / n}, t.Shape[1:]...)
+		return t
+	}
+}
+
+func swapped(a, b int) func(tensor.Tensor) tensor.Tensor {
+	return func(t tensor.Tensor) tensor.Tensor { return array.Swap(t, a, b) }
+}
+
+func widened(t tensor.Tensor) tensor.Tensor {
+	t, _ = array.Convert(t, tensor.F32)
+	return t
+}
+
+func integers(values ...int) tensor.Tensor { return tensor.Of(tensor.I64, []int{len(values)}, values) }
+
+func run(t testing.TB, args ...string) (status int, text string) {
+	var output bytes.Buffer
+	status = cli.App{Operators: operators.All(), Variants: variants.All(), Stdout: &output, Stderr: &output}.Run(t.Context(), append([]string{"opdiff"}, args...))
+	return status, output.String()
+}
+
+const perToken, states = "query key value beta g out", "initial_state final_state"
+
+func TestCompareTakesWhatPeopleHave(t *testing.T) {
+	own := dumpOf(t, "chunked-f16", "seq_lens=[20,20] hqk=2 hv=4 dk=8 dv=8", nil)
+	bare := own.set("actual_seq_lengths", tensor.Tensor{})
+	bare.Metadata = nil
+	dense := bare.with(batched(2), perToken)
+	fla := bare.with(batched(1), perToken).with(swapped(2, 3), states).set("cu_seqlens", integers(0, 20, 40)).
+		renamed("query", "Q", "key", "inputs.k", "value", "v", "initial_state", "h0", "out", "o", "final_state", "ht")
+	oblong := dumpOf(t, "chunked-f32", "len=9 dk=4 dv=6", nil)
+	narrow := dumpOf(t, "chunked16-bf16", "len=30 hv=2 dk=16 dv=8", nil).with(widened, perToken+" "+states)
+	spoiled := func(x float64) func(tensor.Tensor) tensor.Tensor { return mapped(func(float64) float64 { return x }) }
+
+	for name, c := range map[string]struct {
+		dump
+		flags   string
+		status  int
+		pattern string
+	}{
+		"the protocol's":   {own, "", 0, `square initial_state is \[Dv, Dk\]`},
+		"fla":              {fla, "--convention fla", 0, `scale is 1/sqrt\(8\).*did not normalise`},
+		"fla, unsaid":      {fla, "--scale default", 2, `h0 is square.*--state kv`},
+		"fla, misread":     {fla, "--convention vllm", 1, `hint +state-transposed`},
+		"no scale":         {fla, "--state kv", 2, `gives no scale`},
+		"a scalar's scale": {fla.set("scale", tensor.Of(tensor.F64, nil, []float64{1})), "--state kv", 1, `scale-ignored`},
+		"a dense batch":    {dense, "--convention vllm", 0, `PASS`},
+		"same names":       {dense, "--scale default", 2, `initial_state is square`},
+		"heads first":      {dense.with(swapped(1, 2), "query key value").with(swapped(2, 3), states), "--convention fla-npu", 0, `PASS`},
+		"heads unsaid":     {dense.with(swapped(1, 2), "query key value"), "--convention vllm", 2, `is --layout right`},
+		"packed heads": {dense.with(func(t tensor.Tensor) tensor.Tensor { return array.Merge(t, 2, 4) }, "query key value out").with(swapped(2, 3), states),
+			"--convention onnxruntime", 0, `PASS`},
+		"linear gates":        {own.with(mapped(math.Exp), "g"), "--gate linear", 0, `PASS`},
+		"linear unsaid":       {own.with(mapped(math.Exp), "g"), "", 2, `as a log gate is no decay`},
+		"base 2":              {own.with(mapped(func(g float64) float64 { return g / math.Ln2 }), "g"), "--gate log2", 0, `PASS`},
+		"a gate per channel":  {own.with(func(t tensor.Tensor) tensor.Tensor { return array.Tile(array.Merge(t, 2, 2), 2, 8) }, "g"), "", 0, `PASS`},
+		"tiled heads":         {dumpOf(t, "heads-tiled", "len=5 hqk=2 hv=4 dk=4 dv=6", nil), "--heads tiled", 0, `PASS`},
+		"tiled unsaid":        {dumpOf(t, "heads-tiled", "len=5 hqk=2 hv=4 dk=4 dv=6", nil), "", 1, `hint +heads-tiled`},
+		"an oblong state":     {oblong.with(swapped(2, 3), states), "", 0, `PASS`},
+		"offsets as lengths":  {own.set("actual_seq_lengths", integers(0, 20, 40)), "", 0, `holds cumulative offsets`},
+		"a skipped count":     {own.set("actual_seq_lengths", integers(0, 20, 20)), "", 0, `0 that is no sequence`},
+		"short lengths":       {own.set("actual_seq_lengths", integers(20, 19)), "", 2, `add up to its 40 tokens, but add up to 39`},
+		"falling offsets":     {fla.set("cu_seqlens", integers(0, 41, 40)), "--convention fla", 2, `must rise from 0`},
+		"no lengths":          {bare, "--scale default", 2, `2 states and no lengths`},
+		"lengths by flag":     {bare, "--scale default --lengths 20,20", 0, `PASS`},
+		"widened":             {narrow, "", 1, `fits bf16; .* add --dtype bf16`},
+		"widened and said":    {narrow, "--dtype bf16", 0, `PASS`},
+		"not widened":         {oblong, "--dtype bf16", 2, `leave out --dtype`},
+		"out alone":           {own.set("final_state", tensor.Tensor{}), "", 0, `no final_state, so that is not judged`},
+		"no output":           {own.with(func(tensor.Tensor) tensor.Tensor { return tensor.Tensor{} }, "out final_state"), "", 2, `no output to judge`},
+		"a short output":      {own.with(func(t tensor.Tensor) tensor.Tensor { return array.Slice(t, 0, 0, 39) }, "out"), "", 2, `out is f16\[39 4 8\]`},
+		"NaN in":              {own.with(spoiled(math.NaN()), "key"), "", 2, `input key holds NaN at \[0 0 0\]`},
+		"NaN out":             {own.with(spoiled(math.NaN()), "out"), "", 1, `error\[nonfinite\]`},
+		"zeros out":           {own.with(spoiled(0), "out"), "", 1, `error\[zero\]`},
+		"nothing to judge":    {own.with(spoiled(0), "query out"), "", 125, `all zeros would pass`},
+		"an unknown name":     {own.renamed("g", "log_a"), "", 1, `play no part: log_a.*there is no g`},
+		"a name by flag":      {own.renamed("g", "log_a"), "--name log_a=g --state vk", 0, `PASS`},
+		"two for one":         {own.set("q", own.Tensors["key"]), "", 2, `both q and query`},
+		"one left out":        {own.set("q", own.Tensors["key"]), "--name q=", 0, `PASS`},
+		"a misspelt setting":  {own, "--set sclae=1", 2, `no setting sclae`},
+		"a misspelt library":  {own, "--convention flash", 2, `it has fla, `},
+		"a coarser precision": {own, "--precision f32", 1, `coarser-arithmetic`},
+	} {
+		args := append([]string{"compare", c.write(t), "--out", t.TempDir()}, strings.Fields(c.flags)...)
+		if status, text := run(t, args...); status != c.status || !regexp.MustCompile("(?s)"+c.pattern).MatchString(text) {
+			t.Errorf("%s: exit status %d, want %d and %s:\n%s", name, status, c.status, c.pattern, text)
+		}
+	}
+}
+
+func TestFilesWithOtherNamesAreOneDump(t *testing.T) {
+	whole := dumpOf(t, "chunked-f32", "len=9 dk=4 dv=6", nil)
+	inputs, outputs := whole.set("out", tensor.Tensor{}), dump{Tensors: map[string]tensor.Tensor{"o": whole.Tensors["out"]}}
+	for want, paths := range map[string][]string{"1 case judged": {inputs.write(t), outputs.write(t)}, "2 cases judged": {whole.write(t), whole.write(t)}} {
+		if status, text := run(t, append([]string{"compare"}, paths...)...); status != 0 || !strings.Contains(text, want) {
+			t.Errorf("exit status %d, want %s:\n%s", status, want, text)
+		}
+	}
+}
+
+// finding runs a command that fails, and returns its one finding.
+func finding(t *testing.T, args ...string) (f struct{ File, Title string }) {
+	file := filepath.Join(t.TempDir(), "result.json")
+	status, text := run(t, append(args, "--json", file, "--out", t.TempDir())...)
+	var result struct {
+		Findings []struct{ File, Title string }
+	}
+	if data, _ := os.ReadFile(file); json.Unmarshal(data, &result) != nil || status != 1 || len(result.Findings) != 1 {
+		t.Fatalf("%v: exit status %d:\n%s", args, status, text)
+	}
+	return result.Findings[0]
+}
+
+func TestADumpBecomesACaseThatReplaysBisectsAndShrinks(t *testing.T) {
+	saved := finding(t, "compare", dumpOf(t, "dropped-tail", "seq_lens=[30,150,7] hqk=2 hv=4 dk=8 dv=6", nil).write(t)).File
+	for line, want := range map[string]int{"replay @ --variant dropped-tail": 1, "replay @ --variant chunked-f16": 0, "replay @ --variant chunked-f32": 125,
+		"bisect --case @ --builds chunked-f16,dropped-tail": 0, "matrix @ --builds chunked-f16,dropped-tail": 1, "export @ -o " + filepath.Join(t.TempDir(), "x"): 0} {
+		if status, text := run(t, strings.Fields(strings.Replace(line, "@", saved, 1))...); status != want {
+			t.Errorf("%s: exit status %d, want %d:\n%s", line, status, want, text)
+		}
+	}
+	if f := finding(t, "shrink", saved, "--variant", "dropped-tail", "--explain-time", "1ns"); !strings.HasPrefix(f.Title, "len=65 hqk=1 hv=1 dk=1 dv=1, f16") {
+		t.Errorf("it shrank to %s", f.Title)
+	}
+
+	text, _ := os.ReadFile(saved)
+	for want, edited := range map[string]string{
+		"says otherwise": strings.Replace(string(text), `"dv": 6`, `"dv": 5`, 1),
+		"own folder":     strings.Replace(string(text), `"inputs-`, `"../inputs-`, 1),
+		"no such file":   strings.Replace(string(text), `"inputs-`, `"lost-`, 1),
+	} {
+		os.WriteFile(saved, []byte(edited), 0o666)
+		if status, text := run(t, "replay", saved, "--variant", "chunked-f16"); status != 2 || !strings.Contains(text, want) {
+			t.Errorf("exit status %d, want %s:\n%s", status, want, text)
+		}
+	}
+}
+
+func TestAFailureThatNeedsTheDumpsValuesIsSlicedToItsToken(t *testing.T) {
+	d := dumpOf(t, "recurrent-f32", "seq_lens=[30,90] hqk=2 hv=4 dk=8 dv=6", nil)
+	tensor.Write(d.Tensors["g"], (30+71)*4+3, []float64{-200})
+	saved := finding(t, "compare", d.write(t)).File // its outputs are stale now
+	f := finding(t, "shrink", saved, "--variant", "gate-overflow")
+	if f.Title != "len=1 hqk=1 hv=1 dk=8 dv=1, f32, with a dump's values" {
+		t.Errorf("it shrank to %s", f.Title)
+	}
+	if status, text := run(t, "replay", f.File, "--variant", "gate-overflow"); status != 1 {
+		t.Errorf("the sliced case does not fail:\n%s", text)
+	}
+}
+
+// FuzzCompare gives each tensor of a dump any shape and type.
+func FuzzCompare(f *testing.F) {
+	f.Add([]byte("\x03\x02\x01\x02\x03\x02\x01\x02\x03\x02\x01\x03\x02\x02\x01\x02\x02\x01\x03\x02\x01\x03"), uint8(1), uint8(0))
+	f.Add([]byte("\x04\x01\x02\x01\x02\x04\x01\x02\x01\x02\x04\x01\x02\x01\x02\x03\x01\x02\x01\x03\x01\x02\x01\x04\x01\x02\x01\x02\x04\x01\x01\x02\x02"), uint8(2), uint8(0))
+	names := [][]string{
+		{"q", "k", "v", "g", "beta", "o", "h0", "ht", "cu_seqlens", "lengths", "gk"},
+		{"q", "k", "v", "g", "beta", "o", "state", "ssm_state_indices", "final_state", "lengths", "num_accepted_tokens"},
+		{"a", "b", "out", "bias", "group_sizes"}, {"x", "out", "mask"}, {"x", "y", "out"},
+	}
+	f.Fuzz(func(t *testing.T, sizes []byte, convention, operator uint8) {
+		d := dump{Tensors: map[string]tensor.Tensor{}, Metadata: map[string]string{"scale": "1"}}
+		if operator %= uint8(len(names)); operator < 2 {
+			d.Metadata["convention"] = []string{"fla", "opdiff", "ggml", "onnxruntime", "fla-npu", "flashinfer"}[convention%6]
+		}
+		for _, name := range names[operator] {
+			if len(sizes) == 0 || len(sizes) <= int(sizes[0]%8) {
+				break
+			}
+			head, shape := sizes[0], []int{}
+			for _, size := range sizes[1 : 1+head%8] {
+				shape = append(shape, int(size%4))
+			}
+			if sizes = sizes[1+head%8:]; head%8 < 6 {
+				zeros := tensor.New([]tensor.DType{tensor.F32, tensor.BF16, tensor.F64, tensor.I64, tensor.U8}[head/8%5], shape...)
+				d.Tensors[name] = mapped(func(float64) float64 { return []float64{0, 1, -0.5, 2}[head/64] })(zeros)
+			}
+		}
+		if status, text := run(t, "compare", d.write(t), "--out", t.TempDir()); text == "" {
+			t.Errorf("exit status %d without a word", status)
+		}
+	})
+}
