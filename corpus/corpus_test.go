@@ -94,3 +94,10 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestStraySpacesInStringsAreForgiven(t *testing.T) {
+	got, err := Decode([]byte(`{"opdiff_case": 1, "op ": " add", "summary": "a \" b \\ ", "calls": [{"dtype": "f16 ", "values": {" values": "tiny "}, "seed": " 7"}]}`))
+	if c := got.Calls; err != nil || got.Op != "add" || got.Summary != `a " b \` || c[0].DType != "f16" || c[0].Values["values"] != "tiny" || c[0].Seed != 7 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

@@ -77,7 +77,7 @@ func Decode(text []byte) (Case, error) {
 	}
 
 	// A misspelt field would quietly turn the case into another.
-	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder := json.NewDecoder(bytes.NewReader(trimStrings(text)))
 	decoder.DisallowUnknownFields()
 	var doc document
 	if err := decoder.Decode(&doc); err != nil {
@@ -91,6 +91,12 @@ func Decode(text []byte) (Case, error) {
 	}
 	return doc.Case, nil
 }
+
+// jsonString matches each string of a valid document, and captures it without the spaces at its ends.
+var jsonString = regexp.MustCompile(`" *((?:[^"\\]|\\.)*?) *"`)
+
+// trimStrings forgives the stray spaces of a file that was edited by hand.
+func trimStrings(text []byte) []byte { return jsonString.ReplaceAll(text, []byte(`"$1"`)) }
 
 func explainJSON(text []byte, err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -149,6 +149,11 @@ func FuzzDomain(f *testing.F) {
 		f.Add(domain)
 	}
 	f.Fuzz(func(t *testing.T, domain string) {
+		if shape, err := testSpace().Parse(domain); err == nil {
+			if rule, err := testSpace().ParseRule(domain); err == nil {
+				rule.Holds(shape)
+			}
+		}
 		if region, err := testSpace().Region(domain, true); err == nil {
 			if err := region.Check(drawShape(region, 1)); err != nil {
 				t.Error(err)

@@ -20,7 +20,7 @@ import (
 // DefaultPath is read if it exists.
 const DefaultPath = "opdiff.toml"
 
-const maxBytes = 1 << 20
+const maxBytes, maxNesting = 1 << 20, 20_000
 
 // A File is a whole config. The zero File names nothing.
 type File struct {
@@ -78,6 +78,10 @@ func (f *File) read() error {
 	if err != nil {
 		return err
 	}
+	// The parser recurses once for each of these, without a limit.
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{"))+bytes.Count(text, []byte(".")) > maxNesting {
+		return fmt.Errorf("it is over the limit of %d brackets and dots for a config", maxNesting)
+	}
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f); err != nil {
 		return explain(err)
 	}
@@ -112,6 +116,10 @@ func explain(err error) error {
 func (f *File) validate() error {
 	for _, name := range slices.Sorted(maps.Keys(f.Targets)) {
 		t := f.Targets[name]
+		for _, text := range []*string{&t.Variant, &t.Time, &t.Timeout, &t.StartTimeout} {
+			*text = strings.TrimSpace(*text)
+		}
+		f.Targets[name] = t
 		if (len(t.Command) == 0) == (t.Variant == "") {
 			return fmt.Errorf("targets.%s needs either a command or a variant", name)
 		}

@@ -26,3 +26,23 @@ func TestAnEditedFileReadsAsACleanOne(t *testing.T) {
 		t.Errorf("got %+v and %q", got, where)
 	}
 }
+
+func FuzzLoad(f *testing.F) {
+	f.Add("[domains]\nsmall = \"n<9\"\n[targets.a]\nvariant = \"add\"\ncases = 3\n[[targets.a.known]]\ncase = \"x\"\nrules = [\"\"]\n")
+	f.Add("[targets.a]\ncommand = {b = [1, {c = 2}]}\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		path := t.TempDir() + "/opdiff.toml"
+		os.WriteFile(path, []byte(text), 0o666)
+		if _, err := config.Load(path); err != nil && !strings.HasPrefix(err.Error(), path+": ") {
+			t.Errorf("the error does not name the file: %v", err)
+		}
+	})
+}
+
+func TestDeepNestingIsRefused(t *testing.T) {
+	path := t.TempDir() + "/opdiff.toml"
+	os.WriteFile(path, []byte("a = "+strings.Repeat(`["]", `, 150_000)), 0o666)
+	if _, err := config.Load(path); err == nil || !strings.Contains(err.Error(), "over the limit of 20000 brackets") {
+		t.Error(err)
+	}
+}

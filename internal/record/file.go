@@ -54,9 +54,9 @@ func Decode(text []byte) (*Result, error) {
 	if err := json.Unmarshal(text, &result); err != nil {
 		return nil, fmt.Errorf("it is not a whole result from --json: %w", err)
 	}
-	if result.Schema < 1 || !slices.Contains([]string{Check, Replay, Merged, Bisect, Matrix}, result.Command) ||
+	if result.Schema < 1 || !slices.Contains([]string{Check, Replay, Compare, Merged, Bisect, Matrix}, result.Command) ||
 		!slices.Contains([]string{Pass, Fail, Untestable}, result.Verdict) {
-		return nil, errors.New("it is not a result from the --json of check, replay, merge, bisect or matrix")
+		return nil, errors.New("it is not a result from the --json of check, replay, compare, merge, bisect or matrix")
 	}
 	return &result, nil
 }
