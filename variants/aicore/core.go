@@ -13,15 +13,16 @@ import (
 )
 
 // A Core is what a kernel runs on. Its methods are the instructions.
-// They take effect in program order; pipes and events only decide what races.
+// They take effect in program order, except that a write can overtake a store that it has not waited for.
 type Core struct {
 	device       *Device
 	ctx          context.Context
 	index, cores int
 
 	order
-	mask  [2]uint64
-	races races
+	mask   *mask
+	races  races
+	stores stores
 
 	profile  *Profile
 	phase    string
@@ -47,9 +48,8 @@ func (c *Core) Phase(name string) {
 }
 
 func (c *Core) start(index int) {
-	c.index = index
+	c.index, c.mask, c.stores = index, &c.device.masks[index], stores{}
 	c.order.restart()
-	c.ResetMask()
 	c.Phase("start")
 	for _, m := range c.device.memories[UB:] {
 		m.reset(index)
@@ -121,6 +121,14 @@ func (c *Core) access(pipe Pipe, t Tensor, size int, write bool) []byte {
 	}
 	if m.shadow != nil {
 		c.sanitize(pipe, t, size, write)
+	}
+	if len(c.stores.overtaken) > 0 {
+		c.stores.land()
+	}
+	if pipe == MTE3 {
+		c.noteStore(m.data[t.addr:end], t.addr, write)
+	} else if write && m.space == UB && t.addr < c.stores.end && c.stores.start < end {
+		c.overtakeStores(pipe, t.addr, end)
 	}
 	return m.data[t.addr:end]
 }

@@ -208,6 +208,7 @@ func TestExceptionsNameTheCause(t *testing.T) {
 		"no path from UB to L1":  func(c *Core, x Tensor) { c.Copy(c.Alloc(L1, "y", tensor.F32, 32), x, 8) },
 		"must be in UB":          func(c *Core, x Tensor) { c.Exp(x, c.device.Alloc("y", tensor.F32, 1), Count(1)) },
 		"arithmetic takes f32":   func(c *Core, x Tensor) { c.Exp(x.As(tensor.F16), x, Count(1)) },
+		"Select chooses by u8":   func(c *Core, x Tensor) { c.Select(x, x, x, 0, Count(1)) },
 		"takes f32 in L0C":       func(c *Core, x Tensor) { c.ReadBack(x, x, 16, 16) },
 		"not whole fractals":     func(c *Core, x Tensor) { c.ReadBack(x, c.Alloc(L0C, "y", tensor.F32, 32), 16, 8) },
 		"which nothing sets":     func(c *Core, _ Tensor) { c.SetFlag(V, S, 0); c.WaitFlag(V, S, 1) },
@@ -245,5 +246,46 @@ func TestTheProbeSinglesOutDataCopyPad(t *testing.T) {
 		if stub := p.Instruction == "DataCopyPad"; p.Passed() == stub || stub && p.Untouched != p.Sent {
 			t.Errorf("got %+v", p)
 		}
+	}
+}
+
+func TestEachCoresMaskOutlivesTheLaunch(t *testing.T) {
+	d := NewDevice(Config{})
+	lanes := func() (counts []float32) {
+		d.Launch(t.Context(), 2, func(c *Core) {
+			x := c.Alloc(UB, "x", tensor.F32, 256)
+			c.Duplicate(x, 1, Count(64))
+			c.ReduceSum(x, x)
+			counts = append(counts, contents(c, x, 1)...)
+		})
+		return counts
+	}
+	d.Launch(t.Context(), 1, func(c *Core) { c.SetMask(5) })
+	d.Reset()
+	expect(t, lanes(), 5, 64)
+	d.Restart()
+	expect(t, lanes(), 64, 64)
+	d.Launch(t.Context(), 1, func(c *Core) { c.SetMask(5); c.WaitFlag(V, S, 0) })
+	expect(t, lanes(), 64, 64)
+}
+
+func TestSelectMaxAndDivOnARaggedCopy(t *testing.T) {
+	d := NewDevice(Config{Sanitize: true})
+	flags := d.Upload("flags", tensor.Of(tensor.U8, []int{35}, append(make([]int, 31), 1, 0, 1, 0)))
+	profile, err := d.Launch(t.Context(), 1, func(c *Core) {
+		x, y, keep := counting(c, "x", tensor.F32, 64), counting(c, "y", tensor.F32, 64), c.Alloc(UB, "keep", tensor.U8, 35)
+		c.CopyRagged(keep, flags, 35)
+		c.Fence(MTE2, V)
+		c.Select(x, keep, x, -8, Count(35))
+		expect(t, contents(c, x.At(30), 6), -8, 31, -8, 33, -8, 35)
+		c.SetMask(3)
+		c.ReduceMax(y, x)
+		c.Div(y.At(1), x, y.At(2), Count(1))
+		c.Max(y.At(32), x.At(31), y.At(32), Count(1))
+		c.Max(y.At(2), x.At(31), y.At(2), Count(1))
+		expect(t, append(contents(c, y, 3), c.Get(y.At(32))), -8, -4, 31, 32)
+	})
+	if err != nil || profile.Reports != nil {
+		t.Error(err, profile.Reports)
 	}
 }

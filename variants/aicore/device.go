@@ -39,6 +39,7 @@ type Config struct {
 type Device struct {
 	config   Config
 	memories [spaces]*memory
+	masks    [Cores]mask // they outlive a launch
 	launches uint64
 	widened  [2][]float32 // Mmad's operands
 }
@@ -52,7 +53,15 @@ func NewDevice(config Config) *Device {
 	for space := range spaces {
 		d.memories[space] = newMemory(space, junk, config.Sanitize)
 	}
+	d.Restart()
 	return d
+}
+
+// Restart puts back what a launch can leave behind on the cores: each mask selects every element again.
+func (d *Device) Restart() {
+	for i := range d.masks {
+		d.masks[i] = firstLanes(mostLanes)
+	}
 }
 
 // Reset frees all of global memory.
@@ -94,8 +103,8 @@ func (e *Exception) Error() string {
 }
 
 // Launch runs kernel on the first cores, one after another. Each finds junk in
-// its local memories. An error is an [*Exception] or ctx's own; the profile
-// then covers what ran before it.
+// its local memories, and its mask as it last left it. An error is an [*Exception]
+// or ctx's own; the profile then covers what ran before it, and the device restarts.
 func (d *Device) Launch(ctx context.Context, cores int, kernel func(*Core)) (profile *Profile, err error) {
 	if cores < 1 || cores > Cores {
 		return &Profile{}, &Exception{Phase: "launch", Message: fmt.Sprintf("%d cores asked for, of %d", cores, Cores)}
@@ -109,6 +118,7 @@ func (d *Device) Launch(ctx context.Context, cores int, kernel func(*Core)) (pro
 		case nil:
 		case abort:
 			err = cause.err
+			d.Restart()
 		default:
 			panic(cause)
 		}
@@ -117,6 +127,7 @@ func (d *Device) Launch(ctx context.Context, cores int, kernel func(*Core)) (pro
 	for index := range cores {
 		c.start(index)
 		kernel(c)
+		c.stores.land()
 		c.retire()
 	}
 	return c.profile, nil

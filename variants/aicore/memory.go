@@ -131,12 +131,13 @@ const (
 	f32 element = iota
 	f16
 	i32
+	u8
 )
 
 func (e element) dtype() tensor.DType {
-	return [...]tensor.DType{tensor.F32, tensor.F16, tensor.I32}[e]
+	return [...]tensor.DType{tensor.F32, tensor.F16, tensor.I32, tensor.U8}[e]
 }
-func (e element) size() int { return 4 - 2*int(e&f16) }
+func (e element) size() int { return [...]int{4, 2, 4, 1}[e&3] }
 
 // A Tensor is a typed address in a named buffer. Like the device's, it has no length.
 type Tensor struct {
@@ -151,9 +152,9 @@ func (t Tensor) At(n int) Tensor {
 	return t
 }
 
-// As returns the same address as another type: f16, f32 or i32.
+// As returns the same address as another type: f16, f32, i32 or u8.
 func (t Tensor) As(dtype tensor.DType) Tensor {
-	for t.elem = range i32 + 1 {
+	for t.elem = range u8 + 1 {
 		if t.elem.dtype() == dtype {
 			return t
 		}

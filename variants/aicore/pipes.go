@@ -139,6 +139,9 @@ func (q *Queue) Dequeue() Tensor { return q.take(&q.filled, q.consumer, "filled"
 // Free returns a buffer that the consumer is done with.
 func (q *Queue) Free(t Tensor) { q.put(&q.free, q.consumer, t) }
 
+// Recycle is Free without its event, so the producer will not wait for the consumer.
+func (q *Queue) Recycle(t Tensor) { q.free = append(q.free, queued{Tensor: t}) }
+
 func (q *Queue) put(line *[]queued, from Pipe, t Tensor) {
 	q.core.profile.Events++
 	*line = append(*line, queued{t, q.core.signal(from)})

@@ -29,28 +29,35 @@ func Repeats(n uint8, strides ...uint8) Span {
 	return span
 }
 
-// SetMask limits each repeat to its first n elements, until the mask is set again.
+// A mask has a bit for each element of a repeat.
+type mask [2]uint64
+
+const mostLanes = repeatBytes / 2
+
+func firstLanes(n int) mask { return mask{1<<n - 1, 1<<max(n-64, 0) - 1} }
+
+// SetMask limits each repeat to its first n elements, until the mask is set again, in this launch or a later one.
 func (c *Core) SetMask(n int) {
-	if n < 0 || n > 128 {
-		c.raise("a mask of %d elements; a repeat has up to 128", n)
+	if n < 0 || n > mostLanes {
+		c.raise("a mask of %d elements; a repeat has up to %d", n, mostLanes)
 	}
-	c.mask = [2]uint64{1<<n - 1, 1<<max(n-64, 0) - 1}
+	*c.mask = firstLanes(n)
 }
 
 // SetMaskBits limits each repeat to the elements whose bits are set.
-func (c *Core) SetMaskBits(low, high uint64) { c.mask = [2]uint64{low, high} }
+func (c *Core) SetMaskBits(low, high uint64) { *c.mask = mask{low, high} }
 
 // ResetMask selects every element.
-func (c *Core) ResetMask() { c.SetMask(128) }
+func (c *Core) ResetMask() { c.SetMask(mostLanes) }
 
 // eachRun visits the runs of set bits among the mask's first lanes.
 func (c *Core) eachRun(lanes int, visit func(first, n int)) {
 	for word := 0; 64*word < lanes; word++ {
-		for mask := c.mask[word]; mask != 0; {
-			first := bits.TrailingZeros64(mask)
-			n := bits.TrailingZeros64(^(mask >> first))
+		for left := c.mask[word]; left != 0; {
+			first := bits.TrailingZeros64(left)
+			n := bits.TrailingZeros64(^(left >> first))
 			visit(64*word+first, n)
-			mask &^= (1<<n - 1) << first
+			left &^= (1<<n - 1) << first
 		}
 	}
 }

@@ -1,6 +1,6 @@
 package aicore
 
-// cellBytes is the size of the smallest element, and so of what is tracked.
+// cellBytes is the size of what is tracked: the smallest number. Two u8 share a cell.
 const cellBytes = 2
 
 // A stamp is a pipe and its time, or 0 for no access.

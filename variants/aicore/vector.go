@@ -19,6 +19,9 @@ const (
 	add
 	sub
 	mul
+	div
+	maximum
+	choose
 )
 
 // Duplicate fills dst, of f16 or f32, with x.
@@ -56,17 +59,40 @@ func (c *Core) Sub(dst, a, b Tensor, span Span) { c.vector(&operation{sub, 0, ds
 // Mul sets dst to a·b.
 func (c *Core) Mul(dst, a, b Tensor, span Span) { c.vector(&operation{mul, 0, dst, a, b}, span) }
 
+// Div sets dst to a / b.
+func (c *Core) Div(dst, a, b Tensor, span Span) { c.vector(&operation{div, 0, dst, a, b}, span) }
+
+// Max sets dst to the larger of a and b, or to NaN if either is.
+func (c *Core) Max(dst, a, b Tensor, span Span) { c.vector(&operation{maximum, 0, dst, a, b}, span) }
+
+// Select sets dst to src where keep, of u8, is not 0, and to x elsewhere.
+func (c *Core) Select(dst, keep, src Tensor, x float32, span Span) {
+	c.vector(&operation{choose, x, dst, src, keep}, span)
+}
+
 // ReduceSum sets one element of dst to the sum, in pairs, of one repeat of src under the mask.
 func (c *Core) ReduceSum(dst, src Tensor) {
-	c.checkOperands(&operation{code: add, dst: dst, a: src, b: src})
 	var lanes [repeatBytes / 4]float32
-	c.eachRun(len(lanes), func(first, n int) {
-		copy(lanes[first:], view[float32](c.access(V, src.At(first), 4*n, false)))
-	})
+	c.gather(lanes[:], dst, src)
 	for half := len(lanes) / 2; half > 0; half /= 2 {
 		simd.Axpy(lanes[:half], lanes[half:], 1)
 	}
 	view[float32](c.access(V, dst, 4, true))[0] = lanes[0]
+}
+
+// ReduceMax sets one element of dst to the largest of one repeat of src under the mask.
+func (c *Core) ReduceMax(dst, src Tensor) {
+	lanes := slices.Repeat([]float32{float32(math.Inf(-1))}, repeatBytes/4)
+	c.gather(lanes, dst, src)
+	view[float32](c.access(V, dst, 4, true))[0] = slices.Max(lanes)
+}
+
+// gather begins a reduction: it reads the lanes of src that the mask selects.
+func (c *Core) gather(lanes []float32, dst, src Tensor) {
+	c.checkOperands(&operation{code: add, dst: dst, a: src, b: src})
+	c.eachRun(len(lanes), func(first, n int) {
+		copy(lanes[first:], view[float32](c.access(V, src.At(first), 4*n, false)))
+	})
 }
 
 type operation struct {
@@ -80,7 +106,12 @@ func (c *Core) checkOperands(o *operation) {
 	if ub := c.device.memories[UB]; o.dst.buffer.memory != ub || o.a.buffer.memory != ub || o.b.buffer.memory != ub {
 		c.raise("a vector instruction's operands must be in UB")
 	}
-	types := o.dst.elem | o.a.elem | o.b.elem
+	types := o.dst.elem | o.a.elem
+	if o.code != choose {
+		types |= o.b.elem
+	} else if o.b.elem != u8 {
+		c.raise("Select chooses by u8; got %s", o.b.elem.dtype())
+	}
 	if o.code == cast && o.dst.elem == o.a.elem || o.code > cast && types != f32 || types&i32 != 0 {
 		c.raise("vector arithmetic takes f32, and Cast two different types; got %s from %s", o.dst.elem.dtype(), o.a.elem.dtype())
 	}
@@ -103,10 +134,10 @@ func (c *Core) run(o *operation, n int) {
 		o.apply(dst, a, b)
 		return
 	}
-	dstSize, srcSize := o.dst.elem.size(), o.a.elem.size()
+	dstSize, aSize, bSize := o.dst.elem.size(), o.a.elem.size(), o.b.elem.size()
 	for from, step := 0, min(c.device.config.ReadAhead, n); from < n; from += step {
 		to := min(from+step, n)
-		o.apply(dst[from*dstSize:to*dstSize], slices.Clone(a[from*srcSize:to*srcSize]), slices.Clone(b[from*srcSize:to*srcSize]))
+		o.apply(dst[from*dstSize:to*dstSize], slices.Clone(a[from*aSize:to*aSize]), slices.Clone(b[from*bSize:to*bSize]))
 	}
 }
 
@@ -119,6 +150,7 @@ func (c *Core) operands(o *operation, n int) (dst, a, b []byte, collides bool) {
 		b = a
 	}
 	if o.code >= add {
+		srcSize = n * o.b.elem.size()
 		collides = c.collides(o.dst, dstSize, o.b, srcSize) || collides
 		b = c.access(V, o.b, srcSize, false)
 	}
@@ -164,6 +196,20 @@ func (o *operation) apply(dstBytes, aBytes, bBytes []byte) {
 	case mul:
 		for i := range dst {
 			dst[i] = a[i] * b[i]
+		}
+	case div:
+		for i := range dst {
+			dst[i] = a[i] / b[i]
+		}
+	case maximum:
+		for i := range dst {
+			dst[i] = max(a[i], b[i])
+		}
+	case choose:
+		for i := range dst {
+			if dst[i] = a[i]; bBytes[i] == 0 {
+				dst[i] = x
+			}
 		}
 	}
 }
