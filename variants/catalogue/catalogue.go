@@ -32,20 +32,34 @@ func OnModel(caps op.Capabilities, sound bool, summary string, launch Launcher) 
 	target := func(config aicore.Config) op.Target {
 		// The device outlives a crash, so that launch numbers, and with them the races, do not start over.
 		device, busy := sync.OnceValue(func() *aicore.Device { return aicore.NewDevice(config) }), new(sync.Mutex)
-		return op.InProcess(caps, op.KernelFunc(func(ctx context.Context, call op.Call) (op.Reply, error) {
-			busy.Lock()
-			defer busy.Unlock()
-			reply, profile, err := launch(ctx, device(), call)
-			if profile != nil && len(profile.Reports) > 0 {
-				return op.Reply{}, faultOf(profile.Reports)
-			}
-			if exception, ok := errors.AsType[*aicore.Exception](err); ok {
-				return op.Reply{}, &op.Failure{Kind: op.Crash, Message: exception.Error()}
-			}
-			return reply, err
-		}))
+		return modelTarget{caps, launch, device, busy}
 	}
 	return Variant{Name: caps.Name, Op: caps.Op, Sound: sound, Summary: summary, Target: target(aicore.Config{}), OnModel: target}
+}
+
+type modelTarget struct {
+	caps   op.Capabilities
+	launch Launcher
+	device func() *aicore.Device
+	busy   *sync.Mutex
+}
+
+// Open returns a kernel whose first call finds nothing that earlier launches left on the cores.
+func (t modelTarget) Open(context.Context) (op.Kernel, op.Capabilities, error) {
+	restart := sync.OnceFunc(func() { t.device().Restart() })
+	return op.KernelFunc(func(ctx context.Context, call op.Call) (op.Reply, error) {
+		t.busy.Lock()
+		defer t.busy.Unlock()
+		restart()
+		reply, profile, err := t.launch(ctx, t.device(), call)
+		if profile != nil && len(profile.Reports) > 0 {
+			return op.Reply{}, faultOf(profile.Reports)
+		}
+		if exception, ok := errors.AsType[*aicore.Exception](err); ok {
+			return op.Reply{}, &op.Failure{Kind: op.Crash, Message: exception.Error()}
+		}
+		return reply, err
+	}), t.caps, nil
 }
 
 func faultOf(reports []aicore.Report) *op.Failure {
