@@ -75,10 +75,7 @@ func (r *run) shrinkAtItsRate(ctx context.Context, f *Finding) error {
 		if assumed > 0 {
 			f.budget.lastCall = r.calls + maxFlakyShrinkCalls
 		}
-		if err := r.shrink(ctx, f); err != nil {
-			return err
-		}
-		if err := r.shrinkHistory(ctx, f); err != nil {
+		if err := r.shrinkCalls(ctx, f); err != nil {
 			return err
 		}
 		if err := r.measure(ctx, f, mostForARate); err != nil {
@@ -92,6 +89,20 @@ func (r *run) shrinkAtItsRate(ctx context.Context, f *Finding) error {
 		if f.scene.rate == 0 || assumed > 0 && f.scene.rate > 0.6*assumed {
 			f.Minimal = true
 			return nil
+		}
+	}
+}
+
+// shrinkCalls shrinks f's case and its earlier calls in turn, as a smaller earlier call may let a smaller case fail.
+func (r *run) shrinkCalls(ctx context.Context, f *Finding) error {
+	for {
+		if err := r.shrink(ctx, f); err != nil {
+			return err
+		}
+		earlier := f.scene.before
+		err := r.shrinkHistory(ctx, f)
+		if err != nil || slices.EqualFunc(earlier, f.scene.before, func(was, is shapes.Case) bool { return is.Shape.Covers(was.Shape) }) {
+			return err
 		}
 	}
 }
