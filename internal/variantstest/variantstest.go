@@ -30,6 +30,8 @@ type Fault struct {
 	Rule string
 	// Sanitized says that only the sanitizer shows it.
 	Sanitized bool
+	// AfterCalls says that it shows only after an earlier call, which the finding must then hold.
+	AfterCalls bool
 }
 
 // A Suite is an operator's variants, and the truth about each faulty one.
@@ -103,6 +105,9 @@ func (s Suite) expectFault(t *testing.T, v catalogue.Variant, truth Fault) {
 		f := result.Findings[0]
 		if shape := s.Operator.Space.Format(f.Case().Shape); !f.Minimal || !slices.Contains(truth.Boundaries, shape) {
 			t.Errorf("seed %d shrank to %s, want %s: %s", seed+1, shape, strings.Join(truth.Boundaries, ", or "), s.describe(result))
+		}
+		if after := len(f.Calls) > 1 || f.Case().Relation != ""; truth.AfterCalls && !after {
+			t.Errorf("seed %d names no earlier call: %s", seed+1, s.describe(result))
 		}
 		if f.Region != nil && f.Region.Rule.String() != truth.Rule {
 			t.Errorf("the rule is %q, want %q", f.Region.Rule, truth.Rule)
