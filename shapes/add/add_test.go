@@ -15,12 +15,12 @@ func TestGoldenTensors(t *testing.T) {
 		"": "b4d4ea570fe10355", "opposite": "65fcb3d38c6c2110",
 		"unequal": "7a7eebd2cdee4115", "tiny": "bdb65f3cf74bbcdd", "large": "ee18a00aed81ea23",
 	} {
-		call, err := Build(shapes.Case{
+		call := Build(shapes.Case{
 			Shape: shapes.Shape{Axes: map[string]int{"n": 300}}, DType: tensor.F32,
 			Values: shapes.Compact(map[string]string{"values": regime}), Recipe: 1, Seed: 7,
 		})
-		if got := fmt.Sprintf("%x", sha256.Sum256(tensor.File{Tensors: call.Tensors}.Encode()))[:16]; err != nil || got != want {
-			t.Errorf("%q gives %s, %v; want %s", regime, got, err, want)
+		if got := fmt.Sprintf("%x", sha256.Sum256(tensor.File{Tensors: call.Tensors}.Encode()))[:16]; got != want {
+			t.Errorf("%q gives %s, want %s", regime, got, want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package add holds Go kernels of elementwise addition.
+// Package add holds kernels of elementwise addition, in plain Go and on the model of the AI core.
 package add
 
 import (
@@ -51,7 +51,7 @@ func (b Blocked) blocks(n int) int {
 	return (n + blockSize - 1) / blockSize
 }
 
-// Catalogue returns the sound kernels, then the faulty ones.
+// Catalogue returns the plain kernels, then those on the model.
 func Catalogue() []catalogue.Variant {
 	variant := func(summary string, k Blocked) catalogue.Variant {
 		return catalogue.Variant{Name: k.Name, Op: add.Name, Sound: k.Fault == 0, Summary: summary, Target: k.Target()}
@@ -59,5 +59,9 @@ func Catalogue() []catalogue.Variant {
 	return []catalogue.Variant{
 		variant("elementwise addition in f32, f16 or bf16", Blocked{Name: "add"}),
 		variant("elements after the last full block of 128 are not stored", Blocked{Name: "add-dropped-tail", Fault: DroppedTail}),
+		onModel("add-aicore", sound, "addition on the AI core, split over cores and double-buffered"),
+		onModel("add-dropped-remainder", droppedRemainder, "each core takes n div 8 elements, and none the remainder"),
+		onModel("add-buffer-in-elements", bufferInElements, "the input buffers are sized in elements instead of bytes"),
+		onModel("add-no-reverse-event", noReverseEvent, "an output buffer is reused without waiting for its store"),
 	}
 }
