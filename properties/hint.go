@@ -86,7 +86,7 @@ func (e Exhibit) unwritten() Hint {
 	return Hint{}
 }
 
-// filled finds an output whose wrong elements are all the same number.
+// filled finds an output whose wrong elements are all the same number. A 1 is more often computed than left behind.
 func (e Exhibit) filled() (name string, fill float64, ok bool) {
 	for _, output := range e.Want.Outputs {
 		got := e.Reply.Tensors[output.Name]
@@ -98,7 +98,7 @@ func (e Exhibit) filled() (name string, fill float64, ok bool) {
 			}
 		}
 		if len(wrong) > 0 && slices.Min(wrong) == slices.Max(wrong) && wrong[0]-wrong[0] == 0 &&
-			(wrong[0] == 0 || len(wrong) >= fewestForAPattern && slices.Min(wanted) != slices.Max(wanted)) {
+			(wrong[0] == 0 || wrong[0] != 1 && len(wrong) >= fewestForAPattern && slices.Min(wanted) != slices.Max(wanted)) {
 			return output.Name, wrong[0], true
 		}
 	}

@@ -143,3 +143,12 @@ func near(s shapes.Shape, random *rand.Rand) shapes.Shape {
 	}
 	return moved
 }
+
+func TestOneBugInTwoTypesIsOneFinding(t *testing.T) {
+	t.Parallel()
+	config := plain(t, "add-buffer-in-elements")
+	config.Cases, config.Where = 100, "n<=9000"
+	if result, err := campaign.Check(t.Context(), config); err != nil || len(result.Findings) != 1 || len(result.Findings[0].Also) != 1 {
+		t.Error(err, render(result))
+	}
+}

@@ -20,17 +20,22 @@ func (f Failure) isLoud() bool { return f.Kind != op.Wrong || f.Violation.Excess
 
 // dependsOnData reports whether the values, more than the shape, decide where f shows.
 func (f *Finding) dependsOnData() bool {
-	const fewMisses = 2
 	if !f.Kind.OfValues() || f.Region == nil {
 		return f.isFaint()
 	}
+	return f.isFaint() || f.needsARegime() || f.Region.missesOften()
+}
+
+// missesOften reports whether fresh cases within the rule passed.
+func (g *Region) missesOften() bool {
+	const fewMisses = 2
 	misses := 0
-	for _, t := range f.Region.Trials {
+	for _, t := range g.Trials {
 		if t.Inside && !t.Fails {
 			misses++
 		}
 	}
-	return f.isFaint() || f.needsARegime() || misses >= fewMisses
+	return misses >= fewMisses
 }
 
 func (f *Finding) needsARegime() bool {
@@ -131,7 +136,8 @@ func (f *Finding) outranks(other *Finding, space *shapes.Space) bool {
 		return false
 	}
 	muchSmaller := 4*space.Cost(f.Case().Shape) < space.Cost(other.Case().Shape)
-	return len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData() || other.dependsOnData() && muchSmaller
+	surer := other.Region.missesOften() && !f.Region.missesOften() && other.Case().Shape.Covers(f.Case().Shape)
+	return len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData() || other.dependsOnData() && muchSmaller || surer
 }
 
 // absorb merges the findings that f, now that its region is known or has grown, shows to be one bug with it.
@@ -156,6 +162,9 @@ func (r *run) isPartOf(part, whole *Finding) bool {
 	if !part.Kind.OfValues() || !whole.Kind.OfValues() {
 		return whole.reliable() && whole.covers(part.Case()) && part.Shows(whole.Failure) && part.Message == whole.Message
 	}
+	if part.tracesLike(whole) && beginsAtTheSameByte(part.Case(), whole.Case()) {
+		return true
+	}
 	if cost := r.operator.Space.Cost; part.fadesFrom(whole) {
 		// Of two that fade into each other, the one that shows at the smaller shape leads, unless it barely shows.
 		return !whole.fadesFrom(part) || part.isFaint() || !whole.isFaint() && cost(whole.Case().Shape) <= cost(part.Case().Shape)
@@ -165,6 +174,22 @@ func (r *run) isPartOf(part, whole *Finding) bool {
 	}
 	return whole.reliable() && (hides(part.Kind, whole.Kind) && whole.covers(part.Case()) && isSymptom(part, whole) ||
 		part.tracesLike(whole) && !hides(whole.Kind, part.Kind) && r.cornersMeet(part, whole))
+}
+
+// beginsAtTheSameByte reports whether narrow is wide in a type of half the size, with a size that has twice the room before it.
+func beginsAtTheSameByte(narrow, wide shapes.Case) bool {
+	if 2*narrow.DType.Size() != wide.DType.Size() || !slices.Equal(narrow.Shape.Lens, wide.Shape.Lens) {
+		return false
+	}
+	doubled := 0
+	for axis, size := range wide.Shape.Axes {
+		if other := narrow.Shape.Axes[axis]; other != size {
+			if doubled++; size < 8 || other-1 != 2*(size-1) {
+				return false
+			}
+		}
+	}
+	return doubled == 1
 }
 
 // cornersMeet reports whether part's case meets the lower bounds of whole, and each step down from it does not,
