@@ -24,6 +24,37 @@ func (c *Core) CopyToFractals(dst, src Tensor, rows, cols int) {
 	}
 }
 
+// CopyTileToFractals is CopyToFractals for a tile of any size, in a matrix whose rows start
+// stride elements apart. It pads the tile to whole fractals with zeros.
+func (c *Core) CopyTileToFractals(dst, src Tensor, rows, cols, stride int) {
+	height, width := WholeFractals(rows), WholeFractals(cols)
+	c.expectMatrix(src, GM, f16, height, width)
+	c.expectMatrix(dst, L1, f16, height, width)
+	c.profile.Pipes[MTE2].Instructions++
+	to := view[uint16](c.access(MTE2, dst, 2*height*width, true))
+	clear(to)
+	for i := range rows {
+		from := view[uint16](c.access(MTE2, src.At(i*stride), 2*cols, false))
+		for j := 0; j < cols; j += Fractal {
+			copy(to[j*height+i*Fractal:][:Fractal], from[j:])
+		}
+	}
+}
+
+// CopyFractals moves a tile of an f16 matrix that is in fractal order already, from
+// GM to L1. The matrix is srcRows high.
+func (c *Core) CopyFractals(dst, src Tensor, rows, cols, srcRows int) {
+	c.expectMatrix(src, GM, f16, rows, cols)
+	c.expectMatrix(dst, L1, f16, rows, cols)
+	c.profile.Pipes[MTE2].Instructions++
+	for j := 0; j < cols; j += Fractal {
+		c.move(MTE2, dst.At(j*rows), src.At(j*srcRows), 2*rows*Fractal)
+	}
+}
+
+// WholeFractals rounds a side up to a multiple of Fractal.
+func WholeFractals(n int) int { return (n + Fractal - 1) / Fractal * Fractal }
+
 // LoadData moves a rows×cols matrix from L1 to L0A or L0B, and can transpose it on the way.
 func (c *Core) LoadData(dst, src Tensor, rows, cols int, transpose bool) {
 	c.expectMatrix(src, L1, f16, rows, cols)
