@@ -1,0 +1,110 @@
+// Package matmul is the typed form of a call to matrix multiplication: out = a·b + bias.
+package matmul
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// Name is the operator's name.
+const Name = "matmul"
+
+// The features that a kernel can declare.
+const (
+	FeatureTransA  = "trans_a" // a may be stored as [K, M]
+	FeatureTransB  = "trans_b" // b may be stored as [N, K]
+	FeatureNZ      = "nz"      // either operand may be stored in fractals
+	FeatureBias    = "bias"
+	FeatureGrouped = "grouped" // group_sizes may split M among several b; a group may be empty
+	FeatureMXFP8   = "mxfp8"
+	FeatureMXFP4   = "mxfp4"
+)
+
+// Inputs is one call. The operands stay as they were sent, as reading them is part of a kernel's job.
+type Inputs struct {
+	M, N, K    int
+	DType      tensor.DType // of out and the bias, and of the operands unless they are MX
+	A, B       Operand
+	Bias       []float32 // [G, N], or nil
+	GroupSizes []int     // nil unless the call is grouped
+}
+
+// TransA reports whether a is stored as [K, M].
+func (in *Inputs) TransA() bool { return in.A.KMajor }
+
+// TransB reports whether b is stored as [N, K].
+func (in *Inputs) TransB() bool { return !in.B.KMajor }
+
+// A Group is the rows of a and out, from Start up to End, that one b serves.
+type Group struct{ Start, End int }
+
+// Groups returns every group, the empty ones too. A call that is not grouped has one.
+func (in *Inputs) Groups() []Group {
+	if in.GroupSizes == nil {
+		return []Group{{0, in.M}}
+	}
+	groups, start := make([]Group, len(in.GroupSizes)), 0
+	for g, size := range in.GroupSizes {
+		groups[g] = Group{start, start + size}
+		start += size
+	}
+	return groups
+}
+
+// perGroup gives a shape the leading axis G if the call is grouped.
+func (in *Inputs) perGroup(shape ...int) []int {
+	if in.GroupSizes == nil {
+		return shape
+	}
+	return append([]int{len(in.GroupSizes)}, shape...)
+}
+
+// Call is the inverse of [Parse]. It takes the operands' bytes, and gives them the shapes of their layouts.
+func (in *Inputs) Call() op.Call {
+	call := op.Call{
+		Tensors: map[string]tensor.Tensor{},
+		Attrs:   map[string]string{"m": strconv.Itoa(in.M), "n": strconv.Itoa(in.N), "k": strconv.Itoa(in.K), "dtype": string(in.DType)},
+	}
+	put := func(name string, t tensor.Tensor, shape []int) {
+		call.Tensors[name] = tensor.Tensor{DType: t.DType, Shape: shape, Data: t.Data}
+	}
+	set := func(on bool, key, value string) {
+		if on {
+			call.Attrs[key] = value
+		}
+	}
+	put("a", in.A.Data, in.A.Shape())
+	put("b", in.B.Data, in.perGroup(in.B.Shape()...))
+	set(in.TransA(), "trans_a", "1")
+	set(in.TransB(), "trans_b", "1")
+	set(in.A.NZ, "format_a", "nz")
+	set(in.B.NZ, "format_b", "nz")
+	if in.A.MX != "" {
+		call.Attrs["mx"] = string(in.A.MX)
+		put("a_scale", in.A.Scales, in.A.OfScales().Shape())
+		put("b_scale", in.B.Scales, in.perGroup(in.B.OfScales().Shape()...))
+	}
+	if in.Bias != nil {
+		call.Tensors["bias"] = tensor.Of(in.DType, in.perGroup(in.N), in.Bias)
+	}
+	if in.GroupSizes != nil {
+		call.Tensors["group_sizes"] = tensor.Of(tensor.I32, in.perGroup(), in.GroupSizes)
+	}
+	return call
+}
+
+// Target makes a Go function checkable. It returns [M, N]. The zero Capabilities
+// declare plain [M, K]·[K, N] in f32, of every size.
+func Target(caps op.Capabilities, kernel func(in *Inputs) (out []float32)) op.Target {
+	caps.Op = Name
+	return op.InProcess(caps, op.KernelFunc(func(_ context.Context, call op.Call) (op.Reply, error) {
+		in, err := Parse(call)
+		if err != nil {
+			return op.Reply{}, err
+		}
+		return op.Reply{Tensors: map[string]tensor.Tensor{"out": op.Output(in.DType, []int{in.M, in.N}, kernel(in))}}, nil
+	}))
+}

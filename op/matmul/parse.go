@@ -1,0 +1,92 @@
+package matmul
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+// MaxSize is the largest M, N or K.
+const MaxSize = 1 << 20
+
+// Parse checks a call's metadata, and its tensors' names, shapes and types.
+func Parse(call op.Call) (*Inputs, error) {
+	in := &Inputs{}
+	for _, step := range []func(op.Call) error{in.parseMetadata, in.parseGroups, in.parseOperands, in.parseBias} {
+		if err := step(call); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+func (in *Inputs) parseMetadata(call op.Call) error {
+	size := func(key string, n *int) (err error) {
+		if *n, err = strconv.Atoi(call.Attrs[key]); err != nil || *n < 1 || *n > MaxSize {
+			return fmt.Errorf("%s is %q, want a whole number from 1 to %d", key, call.Attrs[key], MaxSize)
+		}
+		return nil
+	}
+	oneOf := func(key string, values ...string) error {
+		if value := call.Attrs[key]; value != "" && !slices.Contains(values, value) {
+			return fmt.Errorf("%s is %q, want %s", key, value, strings.Join(values, " or "))
+		}
+		return nil
+	}
+	if in.DType = tensor.DType(call.Attrs["dtype"]); !op.IsActivation(in.DType) {
+		return fmt.Errorf("dtype is %q, want f16, bf16 or f32", in.DType)
+	}
+	err := cmp.Or(size("m", &in.M), size("n", &in.N), size("k", &in.K),
+		oneOf("trans_a", "0", "1"), oneOf("trans_b", "0", "1"), oneOf("format_a", "nd", "nz"), oneOf("format_b", "nd", "nz"),
+		oneOf("mx", string(E4M3), string(E5M2), string(E2M1)))
+	mx := Format(call.Attrs["mx"])
+	in.A.Layout = Layout{Lines: in.M, K: in.K, KMajor: call.Attrs["trans_a"] == "1", NZ: call.Attrs["format_a"] == "nz", MX: mx}
+	in.B.Layout = Layout{Lines: in.N, K: in.K, KMajor: call.Attrs["trans_b"] != "1", NZ: call.Attrs["format_b"] == "nz", MX: mx}
+	return err
+}
+
+func (in *Inputs) parseGroups(call op.Call) error {
+	sizes, ok := call.Tensors["group_sizes"]
+	if !ok {
+		return nil
+	}
+	if err := call.Expect("group_sizes", tensor.I32, max(sizes.Len(), 1)); err != nil {
+		return err
+	}
+	in.GroupSizes = tensor.Values[int](sizes)
+	if least := slices.Min(in.GroupSizes); least < 0 {
+		return fmt.Errorf("group_sizes holds %d, want none under 0", least)
+	}
+	if total := in.Groups()[sizes.Len()-1].End; total != in.M {
+		return fmt.Errorf("group_sizes add up to %d, want m, which is %d", total, in.M)
+	}
+	return nil
+}
+
+func (in *Inputs) parseOperands(call op.Call) error {
+	in.A.Data, in.B.Data = call.Tensors["a"], call.Tensors["b"]
+	if in.A.MX == "" {
+		return cmp.Or(call.Expect("a", in.DType, in.A.Shape()...), call.Expect("b", in.DType, in.perGroup(in.B.Shape()...)...))
+	}
+	in.A.Scales, in.B.Scales = call.Tensors["a_scale"], call.Tensors["b_scale"]
+	return cmp.Or(
+		call.Expect("a", tensor.U8, in.A.Shape()...), call.Expect("a_scale", tensor.U8, in.A.OfScales().Shape()...),
+		call.Expect("b", tensor.U8, in.perGroup(in.B.Shape()...)...), call.Expect("b_scale", tensor.U8, in.perGroup(in.B.OfScales().Shape()...)...))
+}
+
+func (in *Inputs) parseBias(call op.Call) error {
+	bias, ok := call.Tensors["bias"]
+	if !ok {
+		return nil
+	}
+	if err := call.Expect("bias", in.DType, in.perGroup(in.N)...); err != nil {
+		return err
+	}
+	in.Bias = tensor.Values[float32](bias)
+	return nil
+}
