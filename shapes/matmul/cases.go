@@ -19,7 +19,8 @@ func Space() *shapes.Space {
 	}
 	return &shapes.Space{
 		Axes: []shapes.Axis{{Name: "m", Max: matmul.MaxSize}, {Name: "n", Max: matmul.MaxSize}, {Name: "k", Max: matmul.MaxSize}, {Name: "groups", Max: 1024}},
-		Ties: [][2]string{{"n", "k"}},
+		// A square b hides a missed transpose from shape checks, and with fewer rows than groups some are empty.
+		Ties: [][2]string{{"n", "k"}, {"m", "groups"}},
 		Cost: func(s shapes.Shape) float64 {
 			const perElement = 32 // making or judging one, in multiply-adds
 			out, operands, k := sizes(s)
@@ -74,8 +75,8 @@ func Plan() plan.Plan {
 		},
 		Options: []plan.Setting{
 			// At even odds each of the 16 ways to store the operands is as likely as the others.
-			option("trans_a", "1", matmul.FeatureTransA, 50),
-			option("trans_b", "1", matmul.FeatureTransB, 50),
+			option("trans_a", "on", matmul.FeatureTransA, 50),
+			option("trans_b", "on", matmul.FeatureTransB, 50),
 			option("format_a", "nz", matmul.FeatureNZ, 50),
 			option("format_b", "nz", matmul.FeatureNZ, 50),
 			option("bias", "present", matmul.FeatureBias, 50),
