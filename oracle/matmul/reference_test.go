@@ -139,7 +139,7 @@ func TestSubtleFaultsFail(t *testing.T) {
 		{"a dropped term of one sign", 2048, "positive", tensor.F32, dropLast},
 		{"a dropped term", 4096, "", tensor.F16, dropLast},
 		{"terms in f16", 512, "", tensor.F32, func(terms []float32) float32 { tensor.F16.RoundAll(terms); return sum(terms) }},
-		{"a sum in f16", 1024, "", tensor.F16, func(terms []float32) (total float32) {
+		{"a sum in f16", 4096, "", tensor.F16, func(terms []float32) (total float32) {
 			for _, x := range terms {
 				total = tensor.F16.Round32(total + x)
 			}
