@@ -128,6 +128,19 @@ func TestAFaultShrinksToItsBoundary(t *testing.T) {
 	}
 }
 
+func TestAFaultThatNeedsAnAttributeIsExplained(t *testing.T) {
+	s := spec(layerNorm)
+	result, err := campaign.Check(t.Context(), campaign.Config{Operators: []*op.Operator{s.MustOperator()}, FailFast: true, Where: "cols<=40",
+		Target: s.Target(op.Capabilities{}, func(d define.Data[float32]) {
+			if layerNorm(d, exactly); d.Attr("eps") > 0.01 {
+				d.Tensor("out")[0]++
+			}
+		})})
+	if err != nil || result.Stopped != "" || result.Findings[0].Region.Needs["eps"] != "0.1" {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
 func TestALongAxisLoosensNothingElementwise(t *testing.T) {
 	s := spec(gelu)
 	s.Terms = func(d define.Data[float64]) { copy(d.Tensor("out"), d.Tensor("x")) }

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	dumps "github.com/opdiff/opdiff/dumps/matmul"
 	"github.com/opdiff/opdiff/op"
 	reference "github.com/opdiff/opdiff/oracle/matmul"
 	checks "github.com/opdiff/opdiff/properties/matmul"
@@ -18,6 +19,7 @@ func Matmul() *op.Operator {
 	o.Locate = func(_ shapes.Shape, _ string, index []int) []op.Coordinate {
 		return op.Place([]string{"row", "column"}, index...)
 	}
+	o.Dumps = dumps.Dumps()
 	o.Maps = map[string][2]string{"out": {"row", "column"}}
 	o.Workloads = []op.Workload{
 		product("square", "square-256", 256, 256, 256, 1),

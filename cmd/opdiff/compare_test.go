@@ -12,7 +12,9 @@ import (
 	"testing"
 
 	"github.com/opdiff/opdiff/cli"
+	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/array"
+	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/operators"
 	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/tensor"
@@ -264,4 +266,29 @@ func FuzzCompare(f *testing.F) {
 			t.Errorf("exit status %d without a word", status)
 		}
 	})
+}
+
+// Each faulty variant's own case, as a dump under the protocol's names, fails and shrinks again.
+func TestEveryOperatorTakesDumps(t *testing.T) {
+	for name, sizes := range map[string]string{
+		"add-dropped-remainder": "n=83", "softmax-padding-summed": "rows=5 cols=70", "matmul-k-tail": "m=5 n=7 k=100", "matmul-group-boundary": "m=9 n=7 k=3 groups=3",
+		"matmul-mx-scale-block": "m=2 n=3 k=70",
+	} {
+		v, _ := variants.Find(name)
+		operator, _ := campaign.Operator(operators.All(), v.Op)
+		saved, _ := corpus.Historical(name)
+		c := saved.Calls[0]
+		c.Shape, _ = operator.Space.Parse(sizes)
+		call, _ := operator.Build(c)
+		kernel, _, _ := v.Target.Open(t.Context())
+		reply, err := kernel.Run(t.Context(), call)
+		if err != nil {
+			t.Fatal(err)
+		}
+		maps.Copy(call.Tensors, reply.Tensors)
+		file := finding(t, "compare", dump{call.Tensors, call.Attrs}.write(t)).File
+		if f := finding(t, "shrink", file, "--variant", name, "--explain-time", "1ns"); !strings.HasPrefix(f.Title, operator.Space.Format(saved.Calls[0].Shape)+",") {
+			t.Errorf("%s shrank to %s", name, f.Title)
+		}
+	}
 }

@@ -130,12 +130,17 @@ func (e *explainer) needs(roomy shapes.Case) map[string]string {
 			continue
 		}
 		needs[name] = c.Settings()[name]
-		if number, err := strconv.ParseFloat(c.Options[name], 64); err == nil && survives(func(c shapes.Case) shapes.Case {
-			c.Options = maps.Clone(c.Options)
-			c.Options[name] = fmt.Sprintf("%.3g", number*0.3)
-			return c
-		}) {
-			needs[name] = anyValue
+		if number, err := strconv.ParseFloat(c.Options[name], 64); err == nil {
+			other := maps.Clone(c.Options)
+			other[name] = fmt.Sprintf("%.3g", number*0.3)
+			change := func(c shapes.Case) shapes.Case {
+				c.Options = other
+				return c
+			}
+			// An operator may take only some numbers.
+			if _, err := e.operator.Build(change(c)); err == nil && survives(change) {
+				needs[name] = anyValue
+			}
 		}
 	}
 	var failing []string

@@ -136,8 +136,12 @@ func (f *Finding) outranks(other *Finding, space *shapes.Space) bool {
 		return false
 	}
 	muchSmaller := 4*space.Cost(f.Case().Shape) < space.Cost(other.Case().Shape)
-	surer := other.Region.missesOften() && !f.Region.missesOften() && other.Case().Shape.Covers(f.Case().Shape)
-	return len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData() || other.dependsOnData() && muchSmaller || surer
+	return len(f.Region.Needs) < len(other.Region.Needs) && !f.dependsOnData() || other.dependsOnData() && muchSmaller || f.isSurerThan(other)
+}
+
+// isSurerThan reports whether f's rule holds where the other's is a matter of luck, from a case that is no larger.
+func (f *Finding) isSurerThan(other *Finding) bool {
+	return f.reliable() && !f.isFaint() && other.Region.missesOften() && !f.Region.missesOften() && other.Case().Shape.Covers(f.Case().Shape)
 }
 
 // absorb merges the findings that f, now that its region is known or has grown, shows to be one bug with it.
@@ -146,6 +150,10 @@ func (r *run) absorb(f *Finding) {
 		for _, other := range r.result.Findings {
 			part := r.result.Findings[i]
 			if part != other && (part == f || other == f) && r.isPartOf(part, other) {
+				if part.isSurerThan(other) {
+					// They change places, so that the lead keeps the other's.
+					r.result.Findings[slices.Index(r.result.Findings, other)], part, other = part, other, part
+				}
 				other.Also, other.Others = slices.Concat(other.Also, part.parts()), other.Others+part.Others+1
 				part.Also, r.result.Findings = nil, slices.Delete(r.result.Findings, i, i+1)
 				i--
