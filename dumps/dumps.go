@@ -19,7 +19,7 @@ type Tensor struct {
 	Names    []string // the protocol's first
 	Axes     []string
 	DType    tensor.DType // the activation type if empty
-	Optional bool
+	Optional bool // such inputs come last
 }
 
 // Dense describes an operator whose axes can each be sliced on their own.
@@ -34,7 +34,9 @@ type Dense struct {
 func (o Dense) Dumps() *op.Dumps {
 	dumps := &op.Dumps{Settings: o.Attrs, Arrange: o.arrange, Describe: o.describe, Cuts: o.cuts}
 	for _, t := range o.Inputs {
-		dumps.Inputs = append(dumps.Inputs, t.Names)
+		if dumps.Inputs = append(dumps.Inputs, t.Names); !t.Optional {
+			dumps.Required++
+		}
 	}
 	for _, t := range o.Outputs {
 		dumps.Outputs = append(dumps.Outputs, t.Names)

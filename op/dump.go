@@ -10,8 +10,10 @@ import (
 
 // Dumps is what an operator needs to take tensors that were recorded elsewhere.
 type Dumps struct {
-	// Inputs and Outputs list each tensor's names, the protocol's first. Inputs[0] is always there.
+	// Inputs and Outputs list each tensor's names, the protocol's first.
 	Inputs, Outputs [][]string
+	// Required is how many of the first Inputs every call has: at least one.
+	Required int
 	// Conventions gives the settings that each library's name stands for.
 	Conventions map[string]map[string]string
 	// Settings lists the names of those that Arrange reads.

@@ -270,15 +270,16 @@ func FuzzCompare(f *testing.F) {
 
 // Each faulty variant's own case, as a dump under the protocol's names, fails and shrinks again.
 func TestEveryOperatorTakesDumps(t *testing.T) {
-	for name, sizes := range map[string]string{
-		"add-dropped-remainder": "n=83", "softmax-padding-summed": "rows=5 cols=70", "matmul-k-tail": "m=5 n=7 k=100", "matmul-group-boundary": "m=9 n=7 k=3 groups=3",
-		"matmul-mx-scale-block": "m=2 n=3 k=70",
+	for name, sizes := range map[string][2]string{
+		"add-dropped-remainder": {"n=83", "n=9"}, "softmax-padding-summed": {"rows=5 cols=70", "rows=1 cols=1"},
+		"matmul-k-tail": {"m=5 n=7 k=100", "m=1 n=1 k=65 groups=1"}, "matmul-group-boundary": {"m=9 n=7 k=3 groups=3", "m=2 n=1 k=1 groups=2"},
+		"matmul-mx-scale-block": {"m=2 n=3 k=70", "m=1 n=1 k=65 groups=1"},
 	} {
 		v, _ := variants.Find(name)
 		operator, _ := campaign.Operator(operators.All(), v.Op)
 		saved, _ := corpus.Historical(name)
 		c := saved.Calls[0]
-		c.Shape, _ = operator.Space.Parse(sizes)
+		c.Shape, _ = operator.Space.Parse(sizes[0])
 		call, _ := operator.Build(c)
 		kernel, _, _ := v.Target.Open(t.Context())
 		reply, err := kernel.Run(t.Context(), call)
@@ -287,7 +288,7 @@ func TestEveryOperatorTakesDumps(t *testing.T) {
 		}
 		maps.Copy(call.Tensors, reply.Tensors)
 		file := finding(t, "compare", dump{call.Tensors, call.Attrs}.write(t)).File
-		if f := finding(t, "shrink", file, "--variant", name, "--explain-time", "1ns"); !strings.HasPrefix(f.Title, operator.Space.Format(saved.Calls[0].Shape)+",") {
+		if f := finding(t, "shrink", file, "--variant", name, "--explain-time", "1ns"); !strings.HasPrefix(f.Title, sizes[1]+",") {
 			t.Errorf("%s shrank to %s", name, f.Title)
 		}
 	}

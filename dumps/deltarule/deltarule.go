@@ -57,7 +57,7 @@ var settings = []string{"state", "layout", "gate", "heads", "scale", "l2norm", "
 func Dumps() *op.Dumps {
 	return &op.Dumps{
 		Inputs:  append(slices.Clone(tokenInputs), []string{initial, "h0", "h_0", "s0", "state", "past_state", "state_in", "recurrent_state"}),
-		Outputs: outputs, Conventions: conventions(), Settings: settings,
+		Outputs: outputs, Required: 3, Conventions: conventions(), Settings: settings,
 		Arrange: func(d *op.Dump) error { return arrange(d, initial) }, Describe: describe, Cuts: cuts,
 	}
 }

@@ -21,7 +21,7 @@ var settings = []string{"m", "n", "k", "trans_a", "trans_b", "format_a", "format
 func Dumps() *op.Dumps {
 	return &op.Dumps{
 		Inputs:  [][]string{{"a", "x", "x1", "input"}, {"b", "x2", "w", "weight"}, {"bias"}, {"group_sizes"}, {"a_scale"}, {"b_scale"}},
-		Outputs: [][]string{{"out", "o", "output", "c", "y"}}, Settings: settings,
+		Outputs: [][]string{{"out", "o", "output", "c", "y"}}, Required: 2, Settings: settings,
 		Conventions: map[string]map[string]string{"linear": {"trans_b": "1"}},
 		Arrange:     arrange, Describe: describe, Cuts: cuts,
 	}

@@ -140,8 +140,13 @@ func chooseOperator(operators []*op.Operator, file tensor.File, name string, ren
 		for given := range file.Tensors {
 			known[protocolName(operator.Dumps, given, renames)] = true
 		}
-		if delete(known, ""); known[operator.Dumps.Inputs[0][0]] && len(known) > most {
-			best, most = operator, len(known)
+		delete(known, "")
+		score := 2 * len(known)
+		if !slices.ContainsFunc(operator.Dumps.Inputs[:operator.Dumps.Required], func(names []string) bool { return !known[names[0]] }) {
+			score++ // of two that know as many, the one that misses none
+		}
+		if known[operator.Dumps.Inputs[0][0]] && score > most {
+			best, most = operator, score
 		}
 	}
 	if best == nil {
