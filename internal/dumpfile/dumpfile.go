@@ -1,8 +1,13 @@
-// Package dumpfile reads the files in which people dump tensors.
+// Package dumpfile reads the files in which people dump tensors. It runs no code from them.
 package dumpfile
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/opdiff/opdiff/internal/bounded"
 	"github.com/opdiff/opdiff/tensor"
@@ -11,6 +16,18 @@ import (
 // MaxBytes is the limit on a file, and on the tensors that it unpacks to.
 const MaxBytes = 16 << 30
 
+// The other limits. docs/dump-files.md states them all.
+const (
+	maxEntries       = 100_000 // tensors and metadata in a dump; members of an archive; files in a folder
+	maxNameBytes     = 1024
+	maxDims          = 64
+	maxDepth         = 64
+	maxValues        = 1 << 20 // in a pickle, counting a shared one each time it is reached
+	maxInstructions  = 1 << 22
+	maxHeaderBytes   = 1 << 20 // of a .npy file
+	maxManifestBytes = 1 << 20
+)
+
 // Options say what files do not say themselves.
 type Options struct {
 	// Raw describes raw files by name, each as in "q=f16[1,64,16,128]".
@@ -18,14 +35,70 @@ type Options struct {
 }
 
 // Read returns the tensors of a file, or of the files in a folder. Plain numbers and strings beside them are metadata.
-func Read(path string, _ Options) (tensor.File, error) {
-	data, err := bounded.ReadFile(path, MaxBytes, "a file of tensors")
+// Tensors may share memory. One of a type that opdiff does not compute with has no data.
+func Read(path string, options Options) (tensor.File, error) {
+	raws, err := parseRaws(options.Raw)
 	if err != nil {
 		return tensor.File{}, err
 	}
-	file, err := tensor.Decode(data)
-	if err != nil {
-		return tensor.File{}, fmt.Errorf("%s: %w", path, err)
+	d := newDump(MaxBytes)
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		err = inFile(path, err)
+	case info.IsDir():
+		err = d.readFolder(path, raws)
+	case extension(path) == ".json":
+		_, err = d.readManifest(path)
+	default:
+		err = inFile(path, d.readFile(path, raws))
 	}
-	return file, nil
+	if err != nil {
+		return tensor.File{}, err
+	}
+	return d.file(), nil
 }
+
+func (d *dump) readFile(path string, raws []rawFile) error {
+	d.source = filepath.Base(path)
+	// A description comes first, since raw numbers can look like anything.
+	if raw, ok := findRaw(raws, path); ok {
+		return d.readRaw(stem(path), path, raw)
+	}
+	if head, ok := peek(path); ok && formatOf(head) == nil {
+		return notADump(path, head)
+	}
+	data, err := d.load(path)
+	if err != nil {
+		return err
+	}
+	decode := formatOf(data)
+	if decode == nil {
+		return notADump(path, data)
+	}
+	return decode(d, stem(path), data)
+}
+
+func (d *dump) load(path string) ([]byte, error) {
+	data, err := bounded.ReadFile(path, d.limit-d.loaded, "a dump")
+	if _, over := errors.AsType[*bounded.TooLarge](err); over {
+		return nil, &bounded.TooLarge{Limit: d.limit, What: "the files of a dump"}
+	}
+	d.loaded += int64(len(data))
+	return data, err
+}
+
+// inFile puts the path before an error, once.
+func inFile(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if failed, ok := err.(*fs.PathError); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func extension(path string) string { return strings.ToLower(filepath.Ext(path)) }
+
+func stem(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
