@@ -66,8 +66,11 @@ func (in *invocation) readDumps(f *dumpFlags, paths []string) (dumps []campaign.
 			return nil, err
 		}
 	}
-	if joined, ok := compare.Join(files); ok {
-		files, paths = []tensor.File{joined}, []string{strings.Join(paths, " ")}
+	if files, err = compare.Join(files); len(files) == 1 {
+		paths = []string{strings.Join(paths, " ")}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", paths[0], err)
 	}
 	for i, file := range files {
 		dump, err := compare.Adopt(in.Operators, file, options)

@@ -86,18 +86,24 @@ func list(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// Join makes one dump of files that have no tensor's name in common, such as inputs and outputs. It reports whether they had none.
-func Join(files []tensor.File) (tensor.File, bool) {
+// Join makes one dump of files that have no tensor's name in common, such as inputs and outputs. Otherwise it returns them as they are.
+func Join(files []tensor.File) ([]tensor.File, error) {
+	var conflict error
 	joined, seen := tensor.File{Tensors: map[string]tensor.Tensor{}, Metadata: map[string]string{}}, map[string]int{}
 	for i, file := range files {
 		for name := range file.Tensors {
 			if earlier, ok := seen[strings.ToLower(name)]; ok && earlier != i {
-				return tensor.File{}, false
+				return files, nil
 			}
 			seen[strings.ToLower(name)] = i
 		}
 		maps.Copy(joined.Tensors, file.Tensors)
-		maps.Copy(joined.Metadata, file.Metadata)
+		for _, key := range slices.Sorted(maps.Keys(file.Metadata)) {
+			if earlier, ok := joined.Metadata[key]; ok && earlier != file.Metadata[key] {
+				conflict = fmt.Errorf("the files are one dump, but give %s as both %q and %q", key, earlier, file.Metadata[key])
+			}
+			joined.Metadata[key] = file.Metadata[key]
+		}
 	}
-	return joined, true
+	return []tensor.File{joined}, conflict
 }
