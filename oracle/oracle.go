@@ -73,6 +73,9 @@ type Bound struct {
 	Drift float64
 	// Free says that the operator leaves the row undefined, so that even NaN is right. Its values must be 0.
 	Free bool
+	// Exact says that the kernel only passes the row on, so that no rounding excuses a change. It needs a
+	// tiny Drift. Checks of the whole output leave it out, as it would dilute the rows that were computed.
+	Exact bool
 }
 
 // Unit returns the whole error scale of the row.

@@ -67,7 +67,7 @@ func measure(want *oracle.Output, got tensor.Tensor) *measurement {
 		return func(i int) {
 			values := scratch[:min(rows, len(want.Rows)-i*rows)*rowLen]
 			if got.Data == nil {
-				clear(values)
+				fillUncomputed(want, i*rows, values)
 			} else {
 				want.Read(got, i*rows, values)
 			}
@@ -80,6 +80,16 @@ func measure(want *oracle.Output, got tensor.Tensor) *measurement {
 	return &parts[0]
 }
 
+// fillUncomputed gives the rows from first on as a kernel would that computes nothing but zeros.
+func fillUncomputed(want *oracle.Output, first int, values []float64) {
+	clear(values)
+	for i := range len(values) / want.RowLen() {
+		if want.Rows[first+i].Exact {
+			copy(values[i*want.RowLen():], want.Row(first+i))
+		}
+	}
+}
+
 func newComparison(dtype tensor.DType) *simd.Comparison {
 	c := &simd.Comparison{HalfULP: dtype.HalfULP(1)}
 	if c.HalfULP > 0 {
@@ -89,15 +99,21 @@ func newComparison(dtype tensor.DType) *simd.Comparison {
 }
 
 func (m *measurement) addRows(want *oracle.Output, first int, got []float64) {
-	c, rowLen := newComparison(want.DType), want.RowLen()
+	c, exact, rowLen := newComparison(want.DType), &simd.Comparison{}, want.RowLen()
 	for i, bound := range want.Rows[first:][:len(got)/rowLen] {
-		at := (first + i) * rowLen
-		squared, worst := c.Add(got[i*rowLen:][:rowLen], want.Values[at:], want.Shares[at:])
+		at, sums := (first+i)*rowLen, c
+		if bound.Exact {
+			sums = exact
+		}
+		squared, worst := sums.Add(got[i*rowLen:][:rowLen], want.Values[at:], want.Shares[at:])
 		row, element := spot{first + i, math.Sqrt(squared) / bound.Unit()}, spot{first + i, worst / bound.Unit()}
 		m.worstRow.consider(row)
 		m.worstElement.consider(element)
 		if row.score > rowLimit || element.score > elementLimit {
 			m.badRows++
+		}
+		if bound.Exact {
+			continue
 		}
 		noise := bound.Noise * bound.Noise
 		m.excess, m.size, m.drift = m.excess+squared, m.size+bound.Size*bound.Size, m.drift+bound.Drift*bound.Drift
@@ -108,7 +124,7 @@ func (m *measurement) addRows(want *oracle.Output, first int, got []float64) {
 	if math.IsNaN(m.want) {
 		m.wantAbsMax = m.want
 	}
-	for i := 0; m.got-m.got != 0 && i < len(got); i++ {
+	for i, all := 0, m.got+exact.Got.Sum(); all-all != 0 && i < len(got); i++ {
 		if x := got[i]; x-x != 0 {
 			if m.nonFinite++; m.nonFinite == 1 {
 				m.firstNonFinite = first*rowLen + i
@@ -140,6 +156,9 @@ func (m *measurement) worst(want *oracle.Output, got tensor.Tensor, check Check)
 	}
 	want.Read(got, r, values)
 	c, most := newComparison(want.DType), 0.0
+	if want.Rows[r].Exact {
+		c = &simd.Comparison{}
+	}
 	for i, x := range values {
 		excess, _ := c.Excess(x, want.Row(r)[i])
 		if check == Element {

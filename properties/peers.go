@@ -39,9 +39,21 @@ func (p *Peer) Judge(want *oracle.Result, reply op.Reply, arithmetic oracle.Arit
 	return judge(want, reply, func(output *oracle.Output, m *measurement) []reading {
 		got := make([]float64, len(output.Values))
 		output.Read(reply.Tensors[output.Name], 0, got)
-		usage := p.usage(got, output, m.metrics(""), arithmetic)
+		usage := p.usage(got, output, wholeMetrics(*output, reply.Tensors[output.Name], m), arithmetic)
 		return slices.Concat([]reading{{Check(p.Name), usage}}, m.extraReadings(extra))
 	})
+}
+
+// wholeMetrics includes the exact rows that m leaves out, as other suites compare whole tensors.
+func wholeMetrics(want oracle.Output, got tensor.Tensor, m *measurement) Metrics {
+	if slices.ContainsFunc(want.Rows, func(b oracle.Bound) bool { return b.Exact }) {
+		want.Rows = slices.Clone(want.Rows)
+		for i := range want.Rows {
+			want.Rows[i].Exact = false
+		}
+		m = measure(&want, got)
+	}
+	return m.metrics("")
 }
 
 func upstreamUsage(_ []float64, _ *oracle.Output, m Metrics, _ oracle.Arithmetic) float64 {

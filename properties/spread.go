@@ -54,7 +54,11 @@ func heats(want *oracle.Output, got tensor.Tensor) []float64 {
 		want.Read(got, r, excess)
 		var squared, largest float64
 		for i, y := range want.Row(r) {
-			if excess[i] = max(math.Abs(excess[i]-y)-want.DType.HalfULP(y), 0); excess[i]-excess[i] == 0 {
+			store := want.DType.HalfULP(y)
+			if bound.Exact {
+				store = 0
+			}
+			if excess[i] = max(math.Abs(excess[i]-y)-store, 0); excess[i]-excess[i] == 0 {
 				squared, largest = squared+excess[i]*excess[i], max(largest, excess[i])
 			}
 		}

@@ -88,7 +88,7 @@ func (v *Violation) outranks(other *Violation) bool {
 func zerosWouldPass(want oracle.Output) bool {
 	// Usually the first few elements settle it.
 	for r, bound := range want.Rows {
-		if y := want.Row(r)[0]; math.Abs(y)-want.DType.HalfULP(y) > rowLimit*bound.Unit() {
+		if y := want.Row(r)[0]; !bound.Exact && math.Abs(y)-want.DType.HalfULP(y) > rowLimit*bound.Unit() {
 			return false
 		}
 	}
@@ -112,6 +112,9 @@ func violation(want *oracle.Output, got tensor.Tensor, m *measurement, readings 
 		v.Check, v.Excess, v.BadRows = readings[failed].check, readings[failed].usage, m.badRows
 		index = m.worst(want, got, v.Check)
 		v.Kind, v.Message = describe(want, v.Check, m)
+		if want.Rows[index/want.RowLen()].Exact {
+			v.Kind, v.Message, v.Excess = op.Wrong, want.Name+" has changed where it must stay as it was", 0
+		}
 	}
 	v.Index, v.Got, v.Want = array.Unravel(index, want.Shape), got.At(index), want.Values[index]
 	return v
