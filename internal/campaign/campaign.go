@@ -80,6 +80,7 @@ type run struct {
 	job int
 
 	calls, followOn int
+	chained         int     // the calls of a relation past its second, which no budget of calls counts
 	shakenBy        op.Kind // how the last call failed, if that may have left the device dirty
 	canary          *trial  // the cheapest case that has passed
 	triedCanaries   bool

@@ -48,7 +48,7 @@ func (r *run) recall(ctx context.Context, f *Finding, earlier []shapes.Case) (bo
 func (r *run) dropCalls(ctx context.Context, f *Finding) error {
 	for size := (len(f.scene.before) + 1) / 2; size > 0; size /= 2 {
 		for at := 0; at < len(f.scene.before) && len(f.scene.before) > 1; {
-			if err := f.budget.spend(r.calls); err != nil {
+			if err := f.budget.spend(r.charged()); err != nil {
 				return nil
 			}
 			fewer := scene{cold: true, before: slices.Delete(slices.Clone(f.scene.before), at, min(at+size, len(f.scene.before)))}

@@ -18,8 +18,11 @@ type budget struct {
 }
 
 func (r *run) newBudget(limit time.Duration, calls int) budget {
-	return budget{time.Now(), limit, r.calls + calls}
+	return budget{time.Now(), limit, r.charged() + calls}
 }
+
+// charged returns the calls that count against a budget. One long relation would otherwise spend it all.
+func (r *run) charged() int { return r.calls - r.chained }
 
 func (b budget) spend(calls int) error {
 	if calls >= b.lastCall || time.Since(b.started) > b.time {
@@ -41,7 +44,7 @@ func (r *run) probeAnywhere(ctx context.Context, f *Finding, s scene, c shapes.C
 	// Values fail the same way every time, but a crash that is in the way may be flaky.
 	const triesPastACrash = 4
 	for passes, hidden := 0, 0; ; {
-		if err := f.budget.spend(r.calls); err != nil {
+		if err := f.budget.spend(r.charged()); err != nil {
 			return shapes.Hidden, outcome{}, err
 		}
 		r.announce(f.activity, c.Shape)

@@ -50,14 +50,17 @@ func (r *run) steps(c shapes.Case) ([]op.Step, error) {
 	return steps, nil
 }
 
-// relate runs the calls of c's relation until one does not pass.
+// relate runs the calls of c's relation until one fails, is refused, or may return anything.
 func (r *run) relate(ctx context.Context, c shapes.Case) (o outcome, err error) {
 	steps, err := r.steps(c)
 	if len(steps) == 0 {
 		return outcome{status: Refused, reason: "the relation " + c.Relation + " does not apply to it"}, err
 	}
 	var previous outcome
-	for _, step := range steps {
+	for i, step := range steps {
+		if i >= 2 {
+			r.chained++
+		}
 		var t *trial
 		if previous = o; step.Call == nil {
 			t, err = r.prepareOnce(step.Case)
@@ -67,7 +70,8 @@ func (r *run) relate(ctx context.Context, c shapes.Case) (o outcome, err error) 
 		if err != nil {
 			return o, err
 		}
-		if o, err = r.judge(ctx, t); err != nil || o.status != Passed {
+		// A call that zeros would pass proves nothing, but its reply is right, and the next call can build on it.
+		if o, err = r.judge(ctx, t); err != nil || o.status != Passed && (o.status != Unjudged || t.want.Unjudgeable != "") {
 			return o, err
 		}
 	}

@@ -73,7 +73,7 @@ func (r *run) shrinkAtItsRate(ctx context.Context, f *Finding) error {
 	for {
 		assumed := f.scene.rate
 		if assumed > 0 {
-			f.budget.lastCall = r.calls + maxFlakyShrinkCalls
+			f.budget.lastCall = r.charged() + maxFlakyShrinkCalls
 		}
 		if err := r.shrinkCalls(ctx, f); err != nil {
 			return err
