@@ -17,6 +17,7 @@ var layers = [][]string{
 	{"op/*", "properties", "corpus", "shapes/plan", "dumps", "variants/aicore"},
 	{"variants/catalogue", "define"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
+	{"shapes/decode", "oracle/decode"}, // they build on the delta rule's
 	{"dumps/*", "internal/compare", "internal/bisect", "internal/matrix", "internal/score", "internal/bench", "internal/recordtest", "internal/variantstest"},
 	{"operators", "variants", "internal/report"},
 	{"internal/htmlreport", "internal/junit"},

@@ -5,5 +5,5 @@ import "github.com/opdiff/opdiff/op"
 
 // All returns the built-in operators.
 func All() []*op.Operator {
-	return []*op.Operator{DeltaRule(), Matmul(), Softmax(), Add()}
+	return []*op.Operator{DeltaRule(), Decode(), Matmul(), Softmax(), Add()}
 }

@@ -1,0 +1,44 @@
+package operators
+
+import (
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/decode"
+	reference "github.com/opdiff/opdiff/oracle/decode"
+	checks "github.com/opdiff/opdiff/properties/decode"
+	"github.com/opdiff/opdiff/shapes"
+	cases "github.com/opdiff/opdiff/shapes/decode"
+)
+
+// Decode returns the recurrent gated delta rule, which decodes from a pool of states.
+func Decode() *op.Operator {
+	o := cases.Plan().Operator(decode.Name, cases.Build)
+	o.Features = decode.Features()
+	o.Region = func(caps op.Capabilities) (*shapes.Region, error) {
+		return o.Space.Region(caps.Domain, caps.Has(decode.EmptySeq))
+	}
+	o.Oracle, o.Locate = reference.Reference, locateInDecode
+	o.Relations, o.Mistakes = checks.Relations(o.Space, cases.Build), checks.Mistakes()
+	o.Maps = map[string][2]string{"out": {"head", "token"}, "final_state": {"slot", "column"}}
+	o.Workloads = []op.Workload{
+		decoding("upstream", "qwen3.5-4b", 1, 1, 16, 32, 128, 128),
+		decoding("upstream", "qwen3.5-4b-batch2", 2, 1, 16, 32, 128, 128),
+		decoding("models", "qwen3.5-4b-batch16", 16, 1, 16, 32, 128, 128),
+		decoding("models", "qwen3.5-4b-drafts4", 4, 4, 16, 32, 128, 128),
+		decoding("models", "kimi-linear", 8, 1, 32, 32, 128, 128),
+		decoding("models", "olmo-hybrid", 8, 1, 30, 30, 96, 192),
+	}
+	return o
+}
+
+func decoding(group, name string, seqs, length, hqk, hv, dk, dv int) op.Workload {
+	w := prefill(group, name, seqs, length, hqk, hv, dk, dv)
+	w.Shape.Axes["spare"] = 1
+	return w
+}
+
+func locateInDecode(shape shapes.Shape, output string, index []int) []op.Coordinate {
+	if output == "final_state" {
+		return op.Place([]string{"slot", "head", "column", "key channel"}, index...)
+	}
+	return locateInDeltaRule(shape, output, index)
+}
