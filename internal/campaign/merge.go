@@ -14,9 +14,12 @@ import (
 // The multiples of a limit under which an error comes and goes with the data, and over which it is plain.
 const faint, loud = 4, 100
 
-func (f Failure) isFaint() bool { return f.Kind == op.Wrong && f.Violation.Excess < faint }
+func (f Failure) isFaint() bool { return f.isMeasured() && f.Violation.Excess < faint }
 
-func (f Failure) isLoud() bool { return f.Kind != op.Wrong || f.Violation.Excess > loud }
+func (f Failure) isLoud() bool { return !f.isMeasured() || f.Violation.Excess > loud }
+
+// isMeasured reports whether f is a multiple of some limit. A change to an exact row is not.
+func (f Failure) isMeasured() bool { return f.Kind == op.Wrong && f.Violation.Excess != 0 }
 
 // dependsOnData reports whether the values, more than the shape, decide where f shows.
 func (f *Finding) dependsOnData() bool {
