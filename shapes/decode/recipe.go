@@ -24,7 +24,7 @@ const (
 	ascending, descending = "ascending", "descending"
 )
 
-// mostOwned is the most slots of one sequence. A longer one goes round them again.
+// mostOwned is the most slots of one sequence. The later tokens of a longer one share the last.
 const mostOwned = 16
 
 // Each kind of draw has streams of its own. The numbers are part of the recipe.
@@ -119,7 +119,7 @@ func indices(c shapes.Case, owned [][]int) (slots []int) {
 			case c.Options["indices"] == mixed:
 				slots = append(slots, own[s.IntN(len(own))])
 			default:
-				slots = append(slots, own[t%len(own)])
+				slots = append(slots, own[min(t, len(own)-1)])
 			}
 		}
 	}

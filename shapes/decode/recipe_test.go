@@ -26,7 +26,7 @@ func TestGoldenTensors(t *testing.T) {
 		shapes.Case
 	}{
 		{"5be28f6f7d747e0c", example(nil, nil)},
-		{"64ae6301d253053d", example(settings{"indices": perToken, "accepted": some, "padding": some, "gk": "present"}, settings{"state": "large"})},
+		{"36b9cd4f948eec74", example(settings{"indices": perToken, "accepted": some, "padding": some, "gk": "present"}, settings{"state": "large"})},
 		{"f13e87bd0302c65a", example(settings{"indices": mixed, "accepted": all, "padding": last, "g": "absent"}, settings{"slots": descending})},
 		{"2957cb0226884137", example(settings{"pool": tight, "scale": "0.3"}, settings{"slots": ascending, "gates": "usual"})},
 	} {
