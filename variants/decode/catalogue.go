@@ -21,7 +21,7 @@ func Catalogue() []catalogue.Variant {
 		plain{fault: paddingWritten}.variant("decode-padding-written", "takes the index -1 for the last slot"),
 		plain{fault: scratchSlot}.variant("decode-scratch-slot", "takes slot 0 to be reserved, and leaves its running state there"),
 		resident{forgetsToSwap: true}.variant("decode-stale-pool", "when given back its own pool, computes on the copy from before the last call"),
-		resident{narrowCounter: true}.variant("decode-counter-wraps", "counts the calls on its resident pool in 8 bits, and takes 0 for a new pool"),
+		resident{narrowCounter: true}.variant("decode-counter-wraps", "counts the calls on its resident pool in 8 bits, and loses one update when the count wraps"),
 
 		build{}.variant("decode-vector", "the Vector kernel, with zeroed padding and exact stores"),
 		build{unzeroedPadding: true, roundedStores: true}.variant("96ea3f55", "upstream's decode kernel: unzeroed padding, and stores rounded up to 32 bytes"),

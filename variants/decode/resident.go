@@ -33,21 +33,20 @@ func (t residentTarget) Open(ctx context.Context) (op.Kernel, op.Capabilities, e
 type residentKernel struct {
 	resident
 	input, result []float32
-	calls         int // on this pool; 0 says that nothing was uploaded, so that the pool starts from zeros
+	calls         int // since the upload; with none, there is no result to go on from
 }
 
 func (k *residentKernel) run(in *decode.Inputs) (out, pool []float32) {
 	if !slices.Equal(in.State, k.result) {
 		k.input, k.calls = in.State, 0
-	} else if !k.forgetsToSwap {
+	}
+	if k.calls > 0 && !k.forgetsToSwap {
 		k.input = k.result
 	}
 	if k.calls++; k.narrowCounter {
 		k.calls = int(uint8(k.calls))
 	}
-	if in.State = slices.Clone(k.input); k.calls == 0 {
-		clear(in.State)
-	}
+	in.State = slices.Clone(k.input)
 	out, k.result = plain{}.run(in)
 	in.StateDType.RoundAll(k.result)
 	return out, k.result
