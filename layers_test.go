@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"shapes", "oracle", "internal/array", "internal/config", "internal/gitrange"},
 	{"op", "internal/dumpfile"},
 	{"op/*", "properties", "corpus", "shapes/plan", "dumps", "variants/aicore"},
-	{"variants/catalogue", "define"},
+	{"variants/catalogue", "define", "op/decode"},
 	{"shapes/*", "oracle/*", "properties/*", "variants/*", "internal/campaign", "internal/record"},
 	{"shapes/decode", "oracle/decode"}, // they build on the delta rule's
 	{"dumps/*", "internal/compare", "internal/bisect", "internal/matrix", "internal/score", "internal/bench", "internal/recordtest", "internal/variantstest"},
