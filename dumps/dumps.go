@@ -19,7 +19,7 @@ type Tensor struct {
 	Names    []string // the protocol's first
 	Axes     []string
 	DType    tensor.DType // the activation type if empty
-	Optional bool // such inputs come last
+	Optional bool         // such inputs come last
 }
 
 // Dense describes an operator whose axes can each be sliced on their own.

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	dumps "github.com/opdiff/opdiff/dumps/deltarule"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/op/decode"
 	reference "github.com/opdiff/opdiff/oracle/decode"
@@ -16,7 +17,7 @@ func Decode() *op.Operator {
 	o.Region = func(caps op.Capabilities) (*shapes.Region, error) {
 		return o.Space.Region(caps.Domain, caps.Has(decode.EmptySeq))
 	}
-	o.Oracle, o.Locate = reference.Reference, locateInDecode
+	o.Oracle, o.Locate, o.Dumps = reference.Reference, locateInDecode, dumps.Decode()
 	o.Relations, o.Mistakes = checks.Relations(o.Space, cases.Build), checks.Mistakes()
 	o.Maps = map[string][2]string{"out": {"head", "token"}, "final_state": {"slot", "column"}}
 	o.Workloads = []op.Workload{

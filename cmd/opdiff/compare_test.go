@@ -273,6 +273,7 @@ func TestEveryOperatorTakesDumps(t *testing.T) {
 	for name, sizes := range map[string][2]string{
 		"add-dropped-remainder": {"n=83", "n=9"}, "softmax-padding-summed": {"rows=5 cols=70", "rows=1 cols=1"},
 		"matmul-k-tail": {"m=5 n=7 k=100", "m=1 n=1 k=65 groups=1"}, "matmul-group-boundary": {"m=9 n=7 k=3 groups=3", "m=2 n=1 k=1 groups=2"},
+		"decode-accepted-ignored": {"seq_lens=[3,4] hqk=2 hv=4 dk=5 dv=6 spare=3", "len=2 hqk=1 hv=1 dk=1 dv=1 spare=1"},
 		"matmul-mx-scale-block": {"m=2 n=3 k=70", "m=1 n=1 k=65 groups=1"},
 	} {
 		v, _ := variants.Find(name)

@@ -162,6 +162,9 @@ func (a *arrangement) findLengths() (err error) {
 		lens = slices.Repeat([]int{a.tokens / a.batch}, a.batch)
 	case a.states() > 1 && a.state == initial:
 		return fmt.Errorf("it has %d states and no lengths; add --lengths, as in --lengths 64,3", a.states())
+	case a.state == pool:
+		lens = slices.Repeat([]int{1}, a.tokens)
+		a.Assume("there are no lengths, so each token is a sequence")
 	default:
 		lens = []int{a.tokens}
 		a.Assume("there are no lengths, so its %d tokens are one sequence", a.tokens)
@@ -327,7 +330,7 @@ func (a *arrangement) findScale() error {
 		if on {
 			a.Call.Attrs["l2norm"] = "1"
 		}
-	} else if !a.speaksTheProtocol() {
+	} else if !a.speaksTheProtocol() && a.state == initial {
 		a.Assume("the kernel did not normalise q and k; otherwise add --l2norm")
 	}
 	return nil
@@ -352,6 +355,6 @@ func (a *arrangement) conform() error {
 	}
 	return dumps.Conform(a.Dump, "query", map[string]tensor.DType{
 		"query": "", "key": "", "value": "", "beta": "", "g": tensor.F32, "gk": tensor.F32, a.state: a.Call.StateDType,
-		lengths: tensor.I32, "ssm_state_indices": tensor.I32, "num_accepted_tokens": tensor.I32,
+		lengths: tensor.I32, indices: tensor.I32, accepted: tensor.I32,
 	})
 }

@@ -120,33 +120,38 @@ var perToken = []string{"query", "key", "value", "beta", "g", "gk"}
 
 func cuts(call op.Call) []op.Cut {
 	in, _ := rule.Check(call) // it is valid
-	ratio := in.Hv / in.Hqk
-	valueHeads := func(part op.Call, from, to int) op.Call {
-		return dumps.Slice(part, 1, from, to, "value", "beta", "g", "gk", initial)
-	}
-	all := []op.Cut{
-		{Size: len(in.SeqLens), Keep: func(from, to int) op.Call { return sequences(call, in.SeqLens, from, to) }},
-		{Size: in.Hqk, Keep: func(from, to int) op.Call {
-			return valueHeads(dumps.Slice(call, 1, from, to, "query", "key"), from*ratio, to*ratio)
-		}},
-		{Size: 1},
-		{Size: in.Dv, Keep: func(from, to int) op.Call { return dumps.Slice(call, 2, from, to, "value", initial) }},
-	}
-	if in.Hqk == 1 {
-		all[2] = op.Cut{Size: in.Hv, Keep: func(from, to int) op.Call { return valueHeads(call, from, to) }}
-	}
+	all := append([]op.Cut{{Size: len(in.SeqLens), Keep: func(from, to int) op.Call { return sequences(call, in.SeqLens, from, to) }}},
+		headCuts(call, in.Hqk, in.Hv)...)
 	const mostSequences = 16
 	for seq, length := range in.SeqLens[:min(len(in.SeqLens), mostSequences)] {
 		all = append(all, op.Cut{Size: length, Keep: func(from, to int) op.Call { return tokens(call, in.SeqLens, seq, from, to) }})
 	}
 	// Tokens go before columns: a narrow row shows an error less surely.
-	return append(slices.Delete(slices.Clone(all), 3, 4), all[3])
+	return append(all, columnCut(call, in.Dv))
+}
+
+// headCuts cuts key heads with their value heads, and once one is left, those.
+func headCuts(call op.Call, hqk, hv int) []op.Cut {
+	valueHeads := func(part op.Call, from, to int) op.Call {
+		return dumps.Slice(part, 1, from, to, "value", "beta", "g", "gk", initial, pool)
+	}
+	within := op.Cut{Size: 1}
+	if hqk == 1 {
+		within = op.Cut{Size: hv, Keep: func(from, to int) op.Call { return valueHeads(call, from, to) }}
+	}
+	return []op.Cut{{Size: hqk, Keep: func(from, to int) op.Call {
+		return valueHeads(dumps.Slice(call, 1, from, to, "query", "key"), from*hv/hqk, to*hv/hqk)
+	}}, within}
+}
+
+func columnCut(call op.Call, dv int) op.Cut {
+	return op.Cut{Size: dv, Keep: func(from, to int) op.Call { return dumps.Slice(call, 2, from, to, "value", initial, pool) }}
 }
 
 func sum(lens []int) int { return shapes.Shape{Lens: lens}.Tokens() }
 
 func sequences(call op.Call, lens []int, from, to int) op.Call {
-	return dumps.Slice(dumps.Slice(call, 0, sum(lens[:from]), sum(lens[:to]), perToken...), 0, from, to, initial, lengths)
+	return dumps.Slice(dumps.Slice(call, 0, sum(lens[:from]), sum(lens[:to]), append(perToken, indices)...), 0, from, to, initial, lengths, accepted)
 }
 
 // tokens keeps a run of one sequence. It starts from the state that the oracle has after the tokens before it.

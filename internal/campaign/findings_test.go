@@ -10,9 +10,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/opdiff/opdiff/corpus"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/add"
 	"github.com/opdiff/opdiff/op/deltarule"
+	"github.com/opdiff/opdiff/operators"
+	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/tensor"
 )
 
@@ -117,4 +121,20 @@ func TestTheDiagnosisSaysWhereTheErrorLives(t *testing.T) {
 		"out is wrong in sequence 0 of 2, token 66 of 67, head 1 of 4, column 0 of 4; the first is token 66, number 2 in chunk 1",
 		"head 1  .................................+",
 		"final_state is right")
+}
+
+func TestAnOutputNearZeroIsTheSameFailureAsAWrongOne(t *testing.T) {
+	t.Parallel()
+	// A lone element is merely wrong; many are almost zero.
+	target := add.Target(op.Capabilities{Domain: "n<=300"}, func(in *add.Inputs) []float32 {
+		for i, y := range in.Y {
+			in.X[i] = (in.X[i] + y) / float32(1+len(in.X))
+		}
+		return in.X
+	})
+	saved := corpus.Saved{Case: corpus.Case{Op: add.Name, Calls: []shapes.Case{{Shape: shapes.Shape{Axes: map[string]int{"n": 200}}, DType: tensor.F32, Recipe: 1}}}}
+	result, err := campaign.Shrink(t.Context(), campaign.Config{Operators: operators.All(), Target: target, Brief: true}, []corpus.Saved{saved})
+	if err != nil || summarise(result, onlyFinding(t, result)) != "wrong n=1" {
+		t.Errorf("got %+v, %v", result.Findings[0].Calls, err)
+	}
 }

@@ -84,7 +84,7 @@ func (r *run) originalOf(ctx context.Context, f *Finding) (*Finding, error) {
 // resembles reports whether nothing tells two failures of one kind apart.
 func (f *Finding) resembles(known *Finding) bool {
 	return f.once || f.isElusiveLike(known) || f.isFaint() && known.isFaint() || known.covers(f.Case()) ||
-		f.Case().Relation != "" && f.Case().Relation == known.Case().Relation
+		f.Case().Relation != "" && known.Case().Relation != "" && (f.Case().Relation == known.Case().Relation || f.Step > 1 && f.Step == known.Step)
 }
 
 // isElusiveLike reports whether both are flaky, or both need earlier calls. Neither then has a sharp edge to compare.

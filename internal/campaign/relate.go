@@ -72,6 +72,7 @@ func (r *run) relate(ctx context.Context, c shapes.Case) (o outcome, err error) 
 		}
 		// A call that zeros would pass proves nothing, but its reply is right, and the next call can build on it.
 		if o, err = r.judge(ctx, t); err != nil || o.status != Passed && (o.status != Unjudged || t.want.Unjudgeable != "") {
+			o.Step, o.Steps = i+1, len(steps)
 			return o, err
 		}
 	}

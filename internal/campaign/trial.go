@@ -39,6 +39,8 @@ type Failure struct {
 	Violation *properties.Violation
 	Metrics   []properties.Metrics
 
+	Step, Steps int // of a relation, which call failed, from 1
+
 	unwritten bool // what is wrong is zero: the kind then only says whether that is all of an output
 }
 
@@ -46,11 +48,16 @@ type Failure struct {
 // A fault's message begins with what was violated, and its log may list further ones.
 func (f Failure) Shows(other Failure) bool {
 	if f.Kind != op.Fault || other.Kind != op.Fault {
-		return f.Kind == other.Kind || f.unwritten && other.unwritten
+		return f.Kind == other.Kind || f.unwritten && other.unwritten || f.hasWrongValues() && other.hasWrongValues()
 	}
 	violated, _, _ := strings.Cut(other.Message, ":")
 	violated, _, _ = strings.Cut(violated, ", first at")
 	return strings.Contains(digits.ReplaceAllString(f.Message+"\n"+f.Log, ""), digits.ReplaceAllString(violated, ""))
+}
+
+// hasWrongValues also holds for an output that is only near zero, as in a few elements that is a matter of chance.
+func (f Failure) hasWrongValues() bool {
+	return f.Kind == op.Wrong || f.Kind == op.Zero && !f.unwritten
 }
 
 // Cause returns what tells two crashes or two errors apart, going by their messages: an exit status, or a type

@@ -25,6 +25,9 @@ func (p *page) finding(operator *op.Operator, f *campaign.Finding, replay func(s
 	p.field("case", "%s", describeCase(operator.Space, f.Case()))
 	if relation, err := campaign.Relation(operator, f.Case().Relation); err == nil {
 		p.field("breaks", "%s: %s", relation.Name, relation.Meaning)
+		if f.Steps > 1 {
+			p.field("", "call %d of %d fails", f.Step, f.Steps)
+		}
 	}
 	p.rule(f)
 	p.also(operator, f)

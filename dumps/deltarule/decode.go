@@ -1,0 +1,109 @@
+package deltarule
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/opdiff/opdiff/internal/array"
+	"github.com/opdiff/opdiff/op"
+	"github.com/opdiff/opdiff/op/decode"
+	"github.com/opdiff/opdiff/shapes"
+	"github.com/opdiff/opdiff/tensor"
+)
+
+const (
+	pool     = "state"
+	indices  = "ssm_state_indices"
+	accepted = "num_accepted_tokens"
+)
+
+// Decode returns what the recurrent operator needs to take dumps. Its state is the pool before the call.
+func Decode() *op.Dumps {
+	return &op.Dumps{
+		Inputs: append(slices.Clone(tokenInputs),
+			[]string{pool, initial, "h0", "ssm_state", "state_in"}, []string{indices, "state_indices", "initial_state_indices"}, []string{accepted}),
+		Outputs: outputs, Required: 3, Conventions: conventions(), Settings: settings,
+		Arrange: arrangeDecode, Describe: describeDecode, Cuts: decodeCuts,
+	}
+}
+
+func arrangeDecode(d *op.Dump) error {
+	if err := arrange(d, pool); err != nil {
+		return err
+	}
+	if d.Call.Attrs["l2norm"] != "" {
+		return errors.New("the recurrent operator has no l2norm; normalise q and k before they are saved")
+	}
+	given, ok := d.Call.Tensors[indices]
+	if !ok {
+		return nil
+	}
+	slots, lens := tensor.Values[int](given), tensor.Values[int](d.Call.Tensors[lengths])
+	if len(slots) == len(lens) && len(slots) != sum(lens) {
+		var perToken []int
+		for seq, slot := range slots {
+			perToken = append(perToken, slices.Repeat([]int{slot}, lens[seq])...)
+		}
+		slots = perToken
+		d.Assume("%s gives one slot for each sequence", d.Given[indices])
+	}
+	if d.Call.Tensors[indices] = tensor.Of(tensor.I32, []int{len(slots)}, slots); d.Exact != nil {
+		d.Exact.Tensors[indices] = d.Call.Tensors[indices]
+	}
+	return nil
+}
+
+func addressed(in *decode.Inputs) []int {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(in.Indices))), func(slot int) bool { return slot == decode.Padding })
+}
+
+func describeDecode(call op.Call) (shapes.Case, error) {
+	in, err := decode.Check(call)
+	if err != nil {
+		return shapes.Case{}, err
+	}
+	c, err := describe(call)
+	spare, options := in.Slots-len(addressed(in)), maps.Clone(c.Options)
+	delete(options, initial)
+	set := func(holds bool, name, setting string) {
+		if holds {
+			options[name] = setting
+		}
+	}
+	set(spare == 0, "pool", "tight")
+	set(in.Accepted != nil, "accepted", "some")
+	set(slices.Contains(in.Indices, decode.Padding), "padding", "some")
+	set(len(addressed(in)) > len(in.SeqLens), "indices", "per-token")
+	c.Shape.Axes["spare"], c.StateDType, c.Options, c.Values = max(spare, 1), in.StateDType, shapes.Compact(options), nil
+	return c, err
+}
+
+func decodeCuts(call op.Call) []op.Cut {
+	in, _ := decode.Check(call) // it is valid
+	return append([]op.Cut{
+		{Size: len(in.SeqLens), Keep: func(from, to int) op.Call { return sequences(call, in.SeqLens, from, to) }},
+		{Size: in.Slots - len(addressed(in)) + 1, Keep: func(from, to int) op.Call { return withSpareSlots(call, in, to-from-1) }},
+	}, append(headCuts(call, in.Hqk, in.Hv), columnCut(call, in.Dv))...)
+}
+
+// withSpareSlots keeps the first n slots that are not addressed, and all that are.
+func withSpareSlots(call op.Call, in *decode.Inputs, n int) op.Call {
+	used, moved := addressed(in), map[int]int{decode.Padding: decode.Padding}
+	kept := []tensor.Tensor{array.Slice(call.Tensors[pool], 0, 0, 0)}
+	for slot := range in.Slots {
+		if _, isUsed := slices.BinarySearch(used, slot); !isUsed {
+			if n--; n < 0 {
+				continue
+			}
+		}
+		moved[slot], kept = len(kept)-1, append(kept, array.Slice(call.Tensors[pool], 0, slot, slot+1))
+	}
+	slots := make([]int, in.Tokens)
+	for t, slot := range in.Indices {
+		slots[t] = moved[slot]
+	}
+	call.Tensors = maps.Clone(call.Tensors)
+	call.Tensors[pool], call.Tensors[indices] = array.Join(kept...), tensor.Of(tensor.I32, []int{in.Tokens}, slots)
+	return call
+}
