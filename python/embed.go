@@ -8,6 +8,16 @@ import _ "embed"
 //go:embed opdiff_adapter.py
 var Adapter string
 
+// Layout is opdiff_layout.py, which converts to and from a kernel's own layout.
+//
+//go:embed opdiff_layout.py
+var Layout string
+
+// Testing is opdiff_testing.py, which checks a kernel from a Python test.
+//
+//go:embed opdiff_testing.py
+var Testing string
+
 // Starter is a working NumPy kernel. It imports [Adapter] as opdiff_adapter.
 //
 //go:embed starter_kernel.py

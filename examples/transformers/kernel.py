@@ -6,73 +6,46 @@ opdiff check -- python examples/transformers/kernel.py chunked
 from __future__ import annotations
 
 import argparse
-import functools
 import inspect
-import math
-import sys
-from collections.abc import Callable
-from pathlib import Path
 
 import torch
+from opdiff_adapter import serve
+from opdiff_layout import layout
 
 # This folder must stay without an __init__.py, or it could shadow the real package.
 from transformers.models.qwen3_next import modeling_qwen3_next
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
-from opdiff_adapter import serve
 
 # Unwrapped, because the decorator would hand the call to FLA wherever that is installed.
 RULES = {
     "chunked": inspect.unwrap(modeling_qwen3_next.torch_chunk_gated_delta_rule),
     "recurrent": inspect.unwrap(modeling_qwen3_next.torch_recurrent_gated_delta_rule),
 }
-MAX_BATCH = 16  # bounds memory, as the chunked rule pads every sequence to 64 tokens
 
 
+@layout(sequences="batch", state="kv", heads="repeated", scale="1/sqrt(dk)")
 def kernel(
-    rule: Callable[..., tuple[torch.Tensor, torch.Tensor]],
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
     beta: torch.Tensor | None,
     g: torch.Tensor | None,
     initial_state: torch.Tensor | None,
-    actual_seq_lengths: torch.Tensor,
-    scale: float,
     l2norm: bool,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    (tokens, hv, dv), (_, hqk, dk) = value.shape, key.shape
-    # The rule computes in float32 and rounds its output to the query's type. A float32
-    # query defers that rounding until the scale has been corrected.
-    query = query.float().repeat_interleave(hv // hqk, dim=1)
-    key = key.repeat_interleave(hv // hqk, dim=1)
-    beta = torch.ones(tokens, hv) if beta is None else beta
-    g = torch.zeros(tokens, hv) if g is None else g
-
-    lengths = actual_seq_lengths.long()
-    starts = lengths.cumsum(0) - lengths
-    out = torch.empty(tokens, hv, dv)
-    final_state = torch.empty(len(lengths), hv, dv, dk)
-    for length in lengths.unique().tolist():
-        for batch in torch.where(lengths == length)[0].split(MAX_BATCH):
-            rows = starts[batch, None] + torch.arange(length)
-            out[rows], state = rule(
-                query[rows],
-                key[rows],
-                value[rows],
-                g=g[rows],
-                beta=beta[rows],
-                initial_state=None if initial_state is None else initial_state[batch].mT,
-                output_final_state=True,
-                use_qk_l2norm_in_kernel=l2norm,
-            )
-            final_state[batch] = state.mT
-    # The rule always scales by Dk^-0.5. Correcting that in float64 leaves one rounding,
-    # the adapter's.
-    return out.double() * (scale * math.sqrt(dk)), final_state
+) -> object:
+    return RULES[args.rule](
+        # The output takes the query's type, and must be float32 for its scale to be corrected.
+        query.float(),
+        key,
+        value,
+        g=torch.zeros(value.shape[:3]) if g is None else g,
+        beta=torch.ones(value.shape[:3]) if beta is None else beta,
+        initial_state=initial_state,
+        output_final_state=True,
+        use_qk_l2norm_in_kernel=l2norm,
+    )
 
 
-def main() -> None:
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rule", choices=RULES)
     parser.add_argument("--features", default="", help="more to declare, such as g_inf,no_g")
@@ -80,7 +53,7 @@ def main() -> None:
 
     torch.set_num_threads(1)
     serve(
-        functools.partial(kernel, RULES[args.rule]),
+        kernel,
         op="gated_delta_rule",
         name=f"transformers-{args.rule}",
         dtypes=["f32", "f16", "bf16"],
@@ -90,7 +63,3 @@ def main() -> None:
         features=["no_initial_state", "empty_seq", "beta2", "l2norm", args.features],
         tensors="torch",
     )
-
-
-if __name__ == "__main__":
-    main()
