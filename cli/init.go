@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opdiff/opdiff/c"
 	"github.com/opdiff/opdiff/internal/atomicfile"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/internal/report"
@@ -13,27 +14,50 @@ import (
 	"github.com/opdiff/opdiff/python"
 )
 
+type startFile struct{ name, text string }
+
 func (in *invocation) initCommand() *cobra.Command {
-	return &cobra.Command{
+	var lang string
+	command := &cobra.Command{
 		Use:   "init",
-		Short: "Write the Python adapter and a starter kernel into this folder",
-		Long:  "Init writes opdiff_adapter.py and kernel.py. It never replaces a file.",
-		Args:  takes(0, "no arguments"),
+		Short: "Write an adapter and a starter kernel into this folder",
+		Long: `Init writes the Python adapter's modules and kernel.py, or with --lang c, opdiff.h and kernel.c.
+It never replaces a file.`,
+		Args: takes(0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
-			if err := in.writeNew("opdiff_adapter.py", python.Adapter); err != nil {
-				return err
+			switch lang {
+			case "python":
+				return in.writeStart("it needs NumPy", report.ShellLine(in.program, "check", "--", "python3", "kernel.py"),
+					startFile{"kernel.py", python.Starter},
+					startFile{"opdiff_adapter.py", python.Adapter},
+					startFile{"opdiff_layout.py", python.Layout},
+					startFile{"opdiff_testing.py", python.Testing})
+			case "c":
+				return in.writeStart("it is C++ too", "cc -O2 kernel.c -o kernel -lm && "+report.ShellLine(in.program, "check", "--", "./kernel"),
+					startFile{"kernel.c", c.Starter},
+					startFile{"opdiff.h", c.Header})
 			}
-			if _, err := campaign.Operator(in.Operators, deltarule.Name); err != nil {
-				return nil // the starter is of no use to a command with other operators
-			}
-			if err := in.writeNew("kernel.py", python.Starter); err != nil {
-				return err
-			}
-			fmt.Fprintf(in.Stdout, "\nCheck the starter (it needs NumPy), then put your own kernel in it:\n\n  %s\n",
-				report.ShellLine(in.program, "check", "--", "python3", "kernel.py"))
-			return nil
+			return fmt.Errorf("--lang is %q, want python or c", lang)
 		},
 	}
+	command.Flags().StringVar(&lang, "lang", "python", "the kernel's `LANGUAGE`: python, or c for C, C++, CUDA and AscendC")
+	return command
+}
+
+func (in *invocation) writeStart(remark, checkLine string, starter startFile, adapter ...startFile) error {
+	for _, file := range adapter {
+		if err := in.writeNew(file.name, file.text); err != nil {
+			return err
+		}
+	}
+	if _, err := campaign.Operator(in.Operators, deltarule.Name); err != nil {
+		return nil // the starter is of no use to a command with other operators
+	}
+	if err := in.writeNew(starter.name, starter.text); err != nil {
+		return err
+	}
+	fmt.Fprintf(in.Stdout, "\nCheck the starter (%s), then put your own kernel in it:\n\n  %s\n", remark, checkLine)
+	return nil
 }
 
 func (in *invocation) writeNew(name, text string) error {
