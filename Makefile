@@ -21,7 +21,7 @@ dist:
 test:
 	OPDIFF_PYTHON=$(PYTHON) go test -vet=off ./...
 	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then \
-		cd python && $(PYTHON) -m unittest test_adapter test_adapter_guards; \
+		cd python && $(PYTHON) -m unittest test_adapter test_adapter_guards test_layout; \
 	else \
 		echo "SKIPPED the Python adapter's tests: $(PYTHON) has no NumPy (set PYTHON to one that has)"; \
 		test -z "$$CI"; \
@@ -42,9 +42,17 @@ lint-python: $(ENVS)/dev/.ready
 	$(ENVS)/dev/bin/mypy
 
 # Kernels that others wrote. This takes some minutes.
-test-real: build $(ENVS)/transformers/.ready
+test-real: export OPDIFF := $(CURDIR)/bin/opdiff
+test-real: export PYTHONPATH := $(CURDIR)/python
+test-real: build $(ENVS)/transformers/.ready $(ENVS)/onnxruntime/.ready $(ENVS)/ggml/.ready
+	$(ENVS)/onnxruntime/bin/python -m pytest -q python/test_testing.py
 	$(ENVS)/transformers/bin/python -m unittest discover -s python -p test_adapter_torch.py
-	OPDIFF=$(CURDIR)/bin/opdiff $(ENVS)/transformers/bin/python -m unittest discover -v -s examples/transformers
+	cd python && $(ENVS)/transformers/bin/python -m unittest test_layout
+	$(ENVS)/transformers/bin/python -m unittest discover -v -s examples/transformers
+	$(ENVS)/transformers/bin/python -m unittest discover -v -s examples/torch_npu
+	$(OPDIFF) check --out bin/found/onnxruntime -- $(ENVS)/onnxruntime/bin/python examples/onnxruntime/serve_onnxruntime.py
+	$(CC) -O2 -Wall -Wextra -Ic examples/ggml/kernel.c -o bin/ggml_kernel $(GGML)
+	$(OPDIFF) check --out bin/found/ggml -- bin/ggml_kernel
 
 # Shards under GNU parallel, and a kernel behind an sshd that the test starts on loopback.
 test-remote: $(ENVS)/remote/.ready
@@ -106,6 +114,10 @@ $(ENVS)/dev/.ready:
 
 $(ENVS)/transformers/.ready:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.12 'pytorch=*=cpu*' 'transformers>=5.17' safetensors
+	touch $@
+
+$(ENVS)/onnxruntime/.ready:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge python=3.11 'onnxruntime=1.26.*=*cpu' onnx pytest pip setuptools
 	touch $@
 
 $(ENVS)/ggml/.ready:

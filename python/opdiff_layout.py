@@ -214,7 +214,10 @@ def _rescaled(out: Any, factor: float) -> Any:
     if math.isclose(factor, 1, rel_tol=2**-23):  # the scale itself is only a float32
         return out
     wide = out.astype(np.float64) if _library(out) is np else out.cpu().double().detach().numpy()
-    if str(out.dtype).removeprefix("torch.") == "float16":
+    dtype = str(out.dtype).removeprefix("torch.")
+    if dtype in ("float16", "bfloat16"):  # opdiff shows this if the case fails
+        sys.stderr.write('correcting the scale rounds out twice, which needs precision="same"\n')
+    if dtype == "float16":
         # What left f16's range only because of the fixed scale is not the kernel's error.
         largest = np.abs(wide).max(axis=-1)
         if (largest < 2**-14 if factor > 1 else np.isinf(largest)).any():

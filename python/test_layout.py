@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import itertools
 import unittest
+from unittest import mock
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -132,7 +133,8 @@ class Conversions(unittest.TestCase):
             with self.assertRaisesRegex(ValueError, r"final_state is .*, want \[1, 6, 4, 5\]"):
                 returning(change)
 
-    def test_a_fixed_scale_and_f16(self):
+    @mock.patch("sys.stderr")
+    def test_a_fixed_scale_and_f16(self, log):
         def out(element, scale):
             def kernel(value, initial_state):
                 return np.full_like(value, element), initial_state
@@ -140,7 +142,9 @@ class Conversions(unittest.TestCase):
             return layout(scale=1)(kernel)(**case(dtype=np.float16), scale=scale)[0]
 
         self.assertEqual(out(1e-6, 1.0).dtype, np.float16)
+        log.write.assert_not_called()
         assert_array_equal(out(3, 0.3), 3 * 0.3)
+        self.assertIn("precision", log.write.call_args.args[0])
         assert_array_equal(out(np.inf, 2.0), np.inf)
         for element, scale in ((1e-6, 2.0), (np.inf, 0.5)):
             with self.assertRaises(Unsupported):
