@@ -2,6 +2,7 @@ STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 CONDA       ?= micromamba
 PYTHON      ?= python3
 ENVS        := $(CURDIR)/.envs
+TORCH       := $(ENVS)/transformers/bin/python
 CASES       ?= 10000
 FUZZTIME    ?= 2m
 GGML        ?= -I$(ENVS)/ggml/include -L$(ENVS)/ggml/lib -Wl,-rpath,$(ENVS)/ggml/lib -lggml-cpu -lggml-base -lm
@@ -46,13 +47,17 @@ test-real: export OPDIFF := $(CURDIR)/bin/opdiff
 test-real: export PYTHONPATH := $(CURDIR)/python
 test-real: build $(ENVS)/transformers/.ready $(ENVS)/onnxruntime/.ready $(ENVS)/ggml/.ready
 	$(ENVS)/onnxruntime/bin/python -m pytest -q python/test_testing.py
-	$(ENVS)/transformers/bin/python -m unittest discover -s python -p test_adapter_torch.py
-	cd python && $(ENVS)/transformers/bin/python -m unittest test_layout
-	$(ENVS)/transformers/bin/python -m unittest discover -v -s examples/transformers
-	$(ENVS)/transformers/bin/python -m unittest discover -v -s examples/torch_npu
-	$(OPDIFF) check --out bin/found/onnxruntime -- $(ENVS)/onnxruntime/bin/python examples/onnxruntime/serve_onnxruntime.py
+	cd python && $(TORCH) -m unittest test_adapter_torch test_layout
+	$(TORCH) -m unittest discover -v -s examples/transformers
+	$(TORCH) -m unittest discover -v -s examples/torch_npu
+	rm -rf bin/found
+	for kernel in torch/add torch/softmax torch/matmul transformers/decode; do \
+		$(OPDIFF) check --out bin/found -- $(TORCH) examples/$$kernel.py || exit; \
+	done
+	go run ./examples/rmsnorm check --out bin/found -- $(TORCH) examples/rmsnorm/rms_norm.py
+	$(OPDIFF) check --out bin/found -- $(ENVS)/onnxruntime/bin/python examples/onnxruntime/serve_onnxruntime.py
 	$(CC) -O2 -Wall -Wextra -Ic examples/ggml/kernel.c -o bin/ggml_kernel $(GGML)
-	$(OPDIFF) check --out bin/found/ggml -- bin/ggml_kernel
+	$(OPDIFF) check --out bin/found -- bin/ggml_kernel
 
 # Shards under GNU parallel, and a kernel behind an sshd that the test starts on loopback.
 test-remote: $(ENVS)/remote/.ready
@@ -99,7 +104,7 @@ test-arm:
 bench: build $(ENVS)/transformers/.ready $(ENVS)/ggml/.ready
 	$(CC) -O2 internal/speed/peers/ggml_loop.c -o bin/ggml_loop $(GGML)
 	go build -o bin/speed ./internal/speed
-	bin/speed -torch '$(ENVS)/transformers/bin/python internal/speed/peers/torch_loop.py' -ggml bin/ggml_loop oracle
+	bin/speed -torch '$(TORCH) internal/speed/peers/torch_loop.py' -ggml bin/ggml_loop oracle
 	bin/speed scaling
 	bin/speed campaign
 	go test ./variants/ascend -run '^$$' -bench . -count 3

@@ -28,7 +28,7 @@ var (
 	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	anyCommand = regexp.MustCompile("(?m)(?:^|[ `\"/])opdiff ([a-z]+)((?: +[^ \n`#\"']+| +'[^'\n]*')*)")
 	flagName   = regexp.MustCompile(` (--[a-z][a-z0-9-]*)`)
-	link       = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	link       = regexp.MustCompile(`[^\[]\]\(([^):#]*)(?:#([^)]+))?\)`)
 	heading    = regexp.MustCompile(`(?m)^#+ (.*)`)
 )
 

@@ -5,12 +5,7 @@ opdiff check -- python examples/torch/add.py
 
 from __future__ import annotations
 
-import sys
-from pathlib import Path
-
 import torch
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
 from opdiff_adapter import serve
 
 

@@ -5,14 +5,8 @@ opdiff check -- python examples/torch/matmul.py
 
 from __future__ import annotations
 
-import argparse
-import sys
-from pathlib import Path
-
 # This folder must stay without an __init__.py, or it could shadow the real package.
 import torch
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
 from opdiff_adapter import serve
 
 FP8 = {"fp8_e4m3": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
@@ -63,21 +57,13 @@ def kernel(
     return out if bias is None else out + bias.repeat_interleave(group_sizes, dim=0)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dtypes", default="f32,f16,bf16")
-    args = parser.parse_args()
-
+if __name__ == "__main__":
     torch.set_num_threads(1)
     serve(
         kernel,
         op="matmul",
         name="torch-matmul",
-        dtypes=args.dtypes,
+        dtypes=["f32", "f16", "bf16"],
         features="trans_a,trans_b,nz,bias,grouped,mxfp8,mxfp4",
         tensors="torch",
     )
-
-
-if __name__ == "__main__":
-    main()

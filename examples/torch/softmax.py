@@ -6,12 +6,8 @@ opdiff check -- python examples/torch/softmax.py
 from __future__ import annotations
 
 import math
-import sys
-from pathlib import Path
 
 import torch
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
 from opdiff_adapter import serve
 
 

@@ -7,14 +7,10 @@ from __future__ import annotations
 
 import inspect
 import math
-import sys
-from pathlib import Path
 
 import torch
-from transformers.models.qwen3_next import modeling_qwen3_next
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
 from opdiff_adapter import serve
+from transformers.models.qwen3_next import modeling_qwen3_next
 
 # Unwrapped, because the decorator would hand the call to FLA wherever that is installed.
 RULE = inspect.unwrap(modeling_qwen3_next.torch_recurrent_gated_delta_rule)

@@ -1,6 +1,6 @@
 """Serve PyTorch's RMSNorm to the command in this folder.
 
-go run ./examples/rmsnorm check -- python examples/rmsnorm/kernel.py
+go run ./examples/rmsnorm check -- python examples/rmsnorm/rms_norm.py
 """
 
 import torch
