@@ -1,5 +1,7 @@
 """Writes the dumps that the docs speak of: a layer whose output stops after 64 tokens."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -18,3 +20,8 @@ tensors = {"q": q, "k": k, "v": v, "g": g, "beta": beta, "h0": h0, "o": o}
 torch.save(tensors, "layer3.pt")
 for name, tensor in tensors.items():
     np.save(name, tensor.numpy())
+
+Path("dump").mkdir()
+x, y = torch.randn(2, 300).half().numpy()
+for name, array in {"x.bin": x, "y.bin": y, "out.dat": x + y}.items():
+    array.tofile(Path("dump", name))
