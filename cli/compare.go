@@ -13,7 +13,6 @@ import (
 	"github.com/opdiff/opdiff/internal/compare"
 	"github.com/opdiff/opdiff/internal/dumpfile"
 	"github.com/opdiff/opdiff/internal/report"
-	"github.com/opdiff/opdiff/tensor"
 )
 
 // settingFlags each stand for --set with their name.
@@ -60,11 +59,9 @@ func (in *invocation) readDumps(f *dumpFlags, paths []string) (dumps []campaign.
 			options.Settings[strings.ReplaceAll(flag[0], "-", "_")] = given.Value.String()
 		}
 	}
-	files := make([]tensor.File, len(paths))
-	for i, path := range paths {
-		if files[i], err = dumpfile.Read(path, f.files); err != nil {
-			return nil, err
-		}
+	files, err := dumpfile.Read(f.files, paths...)
+	if err != nil {
+		return nil, err
 	}
 	if files, err = compare.Join(files); len(files) == 1 {
 		paths = []string{strings.Join(paths, " ")}

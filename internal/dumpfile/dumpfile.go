@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opdiff/opdiff/internal/bounded"
@@ -34,13 +35,27 @@ type Options struct {
 	Raw []string
 }
 
-// Read returns the tensors of a file, or of the files in a folder. Plain numbers and strings beside them are metadata.
+// Read returns the tensors of each path: a file, or the files in a folder. Plain numbers and strings beside them are metadata.
 // Tensors may share memory. One of a type that opdiff does not compute with has no data.
-func Read(path string, options Options) (tensor.File, error) {
+func Read(options Options, paths ...string) ([]tensor.File, error) {
 	raws, err := parseRaws(options.Raw)
 	if err != nil {
-		return tensor.File{}, err
+		return nil, err
 	}
+	files := make([]tensor.File, len(paths))
+	for i, path := range paths {
+		if files[i], err = readPath(path, raws); err != nil {
+			return nil, err
+		}
+	}
+	// A misspelt name would otherwise leave an optional input out.
+	if i := slices.IndexFunc(raws, func(raw rawFile) bool { return !raw.found }); i >= 0 {
+		return nil, fmt.Errorf("--raw %s: there is no file named %s or %[2]s.bin", options.Raw[i], raws[i].name)
+	}
+	return files, nil
+}
+
+func readPath(path string, raws []rawFile) (tensor.File, error) {
 	d := newDump(MaxBytes)
 	info, err := os.Stat(path)
 	switch {

@@ -74,11 +74,11 @@ func folderOf(t *testing.T, content files) string {
 
 func expect(t *testing.T, path string, want tensors, wantMetadata metadata, raw ...string) {
 	t.Helper()
-	got, err := Read(path, Options{Raw: raw})
+	got, err := Read(Options{Raw: raw}, path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(tensor.File{Tensors: want, Metadata: wantMetadata}, got, cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(tensor.File{Tensors: want, Metadata: wantMetadata}, got[0], cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", path, diff)
 	}
 }
@@ -145,7 +145,7 @@ func TestPicklesAreNotExecuted(t *testing.T) {
 		if !strings.Contains(data, "touch executed") {
 			t.Fatalf("%s holds no command", name)
 		}
-		if _, err := Read(name, Options{}); err != nil {
+		if _, err := Read(Options{}, name); err != nil {
 			t.Error(err)
 		}
 	}
@@ -160,7 +160,7 @@ func TestRaw(t *testing.T) {
 	folder := folderOf(t, files{"Q.BIN": string(base(tensor.F16).Data), "n.dat": "\xff\xff", "m.bin": lookalike})
 	want := tensors{"Q": base(tensor.F16), "n": tensor.Of(tensor.I32, nil, []int{-1}), "m": {DType: tensor.U8, Shape: []int{8}, Data: []byte(lookalike)}}
 	expect(t, folder, want, nil, "q=torch.Float16[2, 3, 4]", "n.dat=int16_t[]", "m.bin=u8[8,]")
-	expect(t, filepath.Join(folder, "Q.BIN"), tensors{"Q": base(tensor.F16)}, nil, "q=half[2,3,4]", "k=f32[1]")
+	expect(t, filepath.Join(folder, "Q.BIN"), tensors{"Q": base(tensor.F16)}, nil, "q=half[2,3,4]")
 }
 
 const goodManifest = "\ufeff{\r\n" + `"tensors": {"q": {"file": "./input_0.bin", "dtype": "bfloat16", "shape": [2, 3, 4]}, "n": {"dtype": "u8", "shape": [1]}},` +

@@ -14,7 +14,8 @@ import (
 
 // A rawFile describes a file of nothing but little-endian elements in row-major order.
 type rawFile struct {
-	name string
+	name  string
+	found bool
 	view
 }
 
@@ -45,7 +46,7 @@ func describeRaw(name, dtype string, shape []int) (rawFile, error) {
 	if !ok {
 		return rawFile{}, fmt.Errorf("the type is %.40q, want f16, bf16, f32, f64, bool, or an integer type such as i32, i64 or u8", dtype)
 	}
-	raw := rawFile{name, view{element: e, shape: shape}}
+	raw := rawFile{name: name, view: view{element: e, shape: shape}}
 	return raw, raw.checkShape()
 }
 
@@ -86,6 +87,7 @@ func findRaw(raws []rawFile, path string) (rawFile, bool) {
 	if i < 0 {
 		return rawFile{}, false
 	}
+	raws[i].found = true
 	return raws[i], true
 }
 

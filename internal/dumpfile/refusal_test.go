@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -58,7 +57,7 @@ func pickledView(key string, offset, size, stride int) string {
 
 func expectRefusal(t *testing.T, path, want string, raw ...string) {
 	t.Helper()
-	_, err := Read(path, Options{Raw: raw})
+	_, err := Read(Options{Raw: raw}, path)
 	if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), path) {
 		t.Errorf("got %v, want the path and %q", err, want)
 	}
@@ -149,8 +148,9 @@ func TestBadFolders(t *testing.T) {
 func TestBadRawFlags(t *testing.T) {
 	for flags, want := range map[string]string{
 		"q": "want NAME=TYPE[SHAPE]", "q=float[1]": `the type is "float"`, "q=f16[2x3]": "not a size", "q=f16[1] Q.bin=f32[1]": "twice",
+		"g=f16[1]": "no file named g or g.bin",
 	} {
-		if _, err := Read(os.DevNull, Options{Raw: strings.Fields(flags)}); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := Read(Options{Raw: strings.Fields(flags)}, folderOf(t, files{"x.npy": fixture(t, "plain.npy"), "g.dat": "12"})); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", flags, err, want)
 		}
 	}
