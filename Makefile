@@ -15,7 +15,7 @@ build:
 dist:
 	rm -rf dist
 	for target in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64; do \
-		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -ldflags=-s -o dist/opdiff-$$target ./cmd/opdiff || exit; \
+		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -buildvcs=auto -trimpath -ldflags=-s -o dist/opdiff-$$target ./cmd/opdiff || exit; \
 	done
 
 # The Python tests need NumPy. Without it they say that they skip, or fail if CI is set. Vet is left to lint.

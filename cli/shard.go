@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -60,10 +59,7 @@ func shardOf(config campaign.Config, result *campaign.Result) *record.Shard {
 	}
 	settings := map[string]string{
 		"seed": fmt.Sprint(config.Seed), "cases": fmt.Sprint(config.Cases), "time": config.Time.String(), "where": config.Where,
-		"rule": result.Peer, "limits": fmt.Sprintf("%+v", config.Limits), "variant": config.Variant,
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		settings["version"] = info.Main.Version
+		"rule": result.Peer, "limits": fmt.Sprintf("%+v", config.Limits), "variant": config.Variant, "version": release(),
 	}
 	if result.Operator != nil {
 		settings["declaration"] = campaign.Declaration(result.Kernel)

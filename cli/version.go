@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is the release, or the commit, that Go stamped into the binary.
-func version() string {
+// release is the tag, or the commit, that Go stamped into the binary.
+func release() string {
 	const module = "github.com/opdiff/opdiff"
 	stamped := "(devel)"
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -19,7 +19,11 @@ func version() string {
 			}
 		}
 	}
-	return fmt.Sprintf("%s %s/%s %s", stamped, runtime.GOOS, runtime.GOARCH, runtime.Version())
+	return stamped
+}
+
+func version() string {
+	return fmt.Sprintf("%s %s/%s %s", release(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }
 
 func (in *invocation) versionCommand() *cobra.Command {
