@@ -355,6 +355,9 @@ static inline void opdiff__send(opdiff *od, opdiff__text header, const opdiff__b
   opdiff__append(&header, "}");
   for (const opdiff__buffer *b = buffers; b; b = b->next) {
     if (!b->output) continue;
+    for (const opdiff__buffer *other = b->next; other; other = other->next) {
+      if (other->output && strcmp(other->output, b->output) == 0) opdiff__die("two outputs are named %s", b->output);
+    }
     opdiff__quote(&header, ",", b->output);
     opdiff__append(&header, ":{\"dtype\":\"%s\",\"shape\":", opdiff__type_of(b->tensor.dtype).name);
     opdiff__append_shape(&header, &b->tensor, ",");

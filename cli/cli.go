@@ -79,6 +79,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 	}
 	root.AddCommand(in.versionCommand())
 	in.addCompletions(root)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), "FlagUsages |", "FlagUsages | plainFlags |"))
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(append([]string{}, args[1:]...))
 	root.SetOut(a.Stdout)
@@ -110,3 +111,8 @@ func unknownCommand(root *cobra.Command, args []string) error {
 	}
 	return errors.New("no command; run 'opdiff --help' for the list")
 }
+
+// plainFlags keeps the columns of a help text while it drops what pflag says of every switch and list.
+var plainFlags = strings.NewReplacer("[=true|false]", "             ", " (default [])", "")
+
+func init() { cobra.AddTemplateFunc("plainFlags", plainFlags.Replace) }

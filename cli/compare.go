@@ -17,7 +17,7 @@ import (
 
 // settingFlags each stand for --set with their name.
 var settingFlags = [][2]string{
-	{"convention", "the `LIBRARY` whose layout the dump has: fla, transformers, vllm, flashinfer, ggml, onnxruntime, torch_npu, fla-npu or opdiff"},
+	{"convention", "the `LIBRARY` whose layout the dump has: fla, transformers, vllm, flashinfer, ggml, onnxruntime, torch_npu, fla-npu or opdiff; for matmul, linear"},
 	{"op", "the operator's `NAME`, if its tensors do not tell"},
 	{"precision", "the narrowest `TYPE` of an intermediate value: same, f32, tf32, f16 or bf16"},
 	{"rounds-state", "`WHEN` the state is narrowed to that: chunk or token"},
@@ -71,10 +71,7 @@ func (in *invocation) readDumps(f *dumpFlags, paths []string) (dumps []campaign.
 	}
 	for i, file := range files {
 		dump, err := compare.Adopt(in.Operators, file, options)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", paths[i], err)
-		}
-		dump.Name = paths[i]
+		dump.Name, dump.Unusable = paths[i], err
 		dumps = append(dumps, dump)
 	}
 	return dumps, nil
@@ -107,13 +104,17 @@ saves each dump that fails as a case, and exits as check does.`,
 			}
 			verdict, _ := result.Verdict()
 			in.exit = exitStatus(verdict, false)
-			shrink := func(file string) string { return report.ShellLine(in.program, "shrink", file, "--", "YOUR_KERNEL") }
-			return in.publish(&flags.outputs, report.Text(result, shrink), report.Record(result, shrink))
+			replay := func(file string) string { return report.ShellLine(in.program, "replay", file, "--", "YOUR_KERNEL") }
+			return in.publish(&flags.outputs, report.Text(result, replay), report.Record(result, replay))
 		},
 	}
 	flags.set = command.Flags()
 	reading.register(flags.set)
 	flags.registerLimits(flags.set)
+	for _, name := range []string{"min-cosine", "max-nrmse"} {
+		flag := flags.set.Lookup(name)
+		flag.Usage = strings.Replace(flag.Usage, "a well-conditioned", "an", 1)
+	}
 	flags.set.StringVar(&flags.config.Dir, "out", defaultOut, "save cases in `DIR`")
 	flags.set.BoolVar(&saveAll, "save-all", false, "save the dumps that pass as cases too")
 	flags.outputs.register(flags.set)

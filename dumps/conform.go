@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/opdiff/opdiff/internal/array"
@@ -21,7 +20,6 @@ func Activation(d *op.Dump, input string) tensor.DType {
 }
 
 // Conform puts a dump's inputs into its Call, each in its type, or in that of the input first if it has none.
-// -Inf is left to the operator to refuse.
 func Conform(d *op.Dump, first string, types map[string]tensor.DType) error {
 	activation, rounded := Activation(d, first), false
 	d.Call.Tensors = map[string]tensor.Tensor{}
@@ -29,9 +27,6 @@ func Conform(d *op.Dump, first string, types map[string]tensor.DType) error {
 		t, present := d.Tensors[name]
 		if !present {
 			continue
-		}
-		if i := array.Find(t, func(x float64) bool { return x != x || math.IsInf(x, 1) }); i >= 0 {
-			return NotFinite(d, name, i)
 		}
 		dtype := cmp.Or(types[name], activation)
 		converted, exact := array.Convert(t, dtype)
@@ -49,6 +44,14 @@ func Conform(d *op.Dump, first string, types map[string]tensor.DType) error {
 		}
 	}
 	if rounded {
+		Widen(d)
+	}
+	return nil
+}
+
+// Widen gives a conformed dump its Exact call.
+func Widen(d *op.Dump) {
+	if d.Exact == nil {
 		d.Exact = &op.Call{Tensors: maps.Clone(d.Call.Tensors), Attrs: d.Call.Attrs, StateDType: tensor.F32}
 		for name, t := range d.Call.Tensors {
 			if op.IsActivation(t.DType) {
@@ -56,7 +59,6 @@ func Conform(d *op.Dump, first string, types map[string]tensor.DType) error {
 			}
 		}
 	}
-	return nil
 }
 
 // NotFinite is the error for an input's element that no kernel can be held to.

@@ -51,11 +51,17 @@ func (o Dense) arrange(d *op.Dump) error {
 			return fmt.Errorf("it does not give %s; add --set %[1]s=VALUE", name)
 		}
 	}
+	if err := o.broadcast(d); err != nil {
+		return err
+	}
 	types := map[string]tensor.DType{}
 	for i, known := range slices.Concat(o.Inputs, o.Outputs) {
 		name := known.Names[0]
 		if t, ok := d.Tensors[name]; ok {
 			if spare := len(t.Shape) - len(known.Axes); spare >= -1 {
+				if i == 0 && spare > 0 && len(known.Axes) > 1 {
+					d.Assume("%s is %v, and all but its last %d of those dimensions are %s", d.Given[name], t, len(known.Axes)-1, known.Axes[0])
+				}
 				d.Tensors[name] = array.Merge(t, 0, spare+1)
 			}
 			if i < len(o.Inputs) {
@@ -64,6 +70,23 @@ func (o Dense) arrange(d *op.Dump) error {
 		}
 	}
 	return Conform(d, o.Inputs[0].Names[0], types)
+}
+
+// broadcast gives each input the shape of an output with the same axes, as NumPy would have.
+func (o Dense) broadcast(d *op.Dump) error {
+	for _, output := range o.Outputs {
+		whole, dumped := d.Tensors[output.Names[0]]
+		for _, input := range o.Inputs {
+			t, ok := d.Tensors[input.Names[0]]
+			if !ok || !dumped || !slices.Equal(input.Axes, output.Axes) {
+				continue
+			}
+			if d.Tensors[input.Names[0]], ok = array.Broadcast(t, whole.Shape); !ok {
+				return fmt.Errorf("%s is %v, which does not broadcast to %s, %v", d.Given[input.Names[0]], t, d.Given[output.Names[0]], whole)
+			}
+		}
+	}
+	return nil
 }
 
 func (o Dense) describe(call op.Call) (shapes.Case, error) {

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/opdiff/opdiff/dumps"
@@ -32,7 +33,7 @@ func Softmax() *op.Operator {
 
 func softmaxDumps() *op.Dumps {
 	matrix := []string{"rows", "cols"}
-	return dumps.Dense{
+	dense := dumps.Dense{
 		Inputs: []dumps.Tensor{
 			{Names: []string{"x", "input", "logits"}, Axes: matrix}, {Names: []string{"mask"}, Axes: matrix, DType: tensor.U8, Optional: true},
 		},
@@ -46,4 +47,12 @@ func softmaxDumps() *op.Dumps {
 			}
 		},
 	}.Dumps()
+	arrange := dense.Arrange
+	dense.Arrange = func(d *op.Dump) error {
+		if mask, ok := d.Tensors["mask"]; ok && array.Find(mask, func(x float64) bool { return x < 0 }) >= 0 {
+			return fmt.Errorf("%s is additive, and the operator's holds 1 to keep and 0 to hide; save the logits with it added, and leave it out", d.Given["mask"])
+		}
+		return arrange(d)
+	}
+	return dense
 }

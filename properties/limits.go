@@ -27,6 +27,8 @@ const (
 type Limits struct {
 	MinCosine float64
 	MaxNRMSE  float64
+	// Always applies them to other outputs too, for a call that is the only one.
+	Always bool
 }
 
 // Validate reports a bound that makes no sense.
@@ -64,7 +66,7 @@ type reading struct {
 func (m *measurement) readings(extra Limits) []reading {
 	readings := m.localReadings()
 	if !m.wellConditioned() {
-		return readings
+		return append(readings, m.extraReadings(extra)...)
 	}
 	want := math.Sqrt(m.want)
 	readings = append(readings,
@@ -82,7 +84,7 @@ func (m *measurement) localReadings() []reading {
 }
 
 func (m *measurement) extraReadings(extra Limits) (readings []reading) {
-	if !m.wellConditioned() {
+	if !m.wellConditioned() && !extra.Always {
 		return nil
 	}
 	metrics := m.metrics("")

@@ -14,6 +14,7 @@ import importlib
 import importlib.util
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -71,6 +72,7 @@ def check(
         "out": out,
     }
     command = _serving(kernel, declaration) if callable(kernel) else _command(kernel, declaration)
+    flags = shlex.split(flags) if isinstance(flags, str) else flags
     given = [f"--{name}={value}" for name, value in options.items() if value is not None]
     done = subprocess.run(
         [_binary(), "check", "--fail-fast", *given, *flags, "--json", "-", "--", *command],

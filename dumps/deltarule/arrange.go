@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/opdiff/opdiff/dumps"
 	"github.com/opdiff/opdiff/internal/array"
@@ -57,6 +56,13 @@ func (a *arrangement) require() error {
 		}
 		if len(t.Shape) != rank || rank < 3 || rank > 4 || t.Len() == 0 {
 			return fmt.Errorf("%s is %v; want q, k and v all [tokens, heads, size] or all [batch, tokens, heads, size], and none empty", a.Given[name], t)
+		}
+	}
+	for _, name := range []string{"query", "key", "value", "beta", a.state} {
+		if t, ok := a.Tensors[name]; ok {
+			if i := array.Find(t, func(x float64) bool { return math.IsInf(x, -1) }); i >= 0 {
+				return dumps.NotFinite(a.Dump, name, i)
+			}
 		}
 	}
 	for _, absent := range [][2]string{{"beta", "1"}, {a.state, "zeros"}} {
@@ -110,13 +116,19 @@ func (a *arrangement) unpackHeads() error {
 
 // dropBatch makes the tokens of a batch one run.
 func (a *arrangement) dropBatch() error {
+	layout := a.Settings["layout"]
+	if layout == "bhtd" && len(a.Tensors["value"].Shape) == 3 {
+		a.change(func(t tensor.Tensor) tensor.Tensor { return array.Merge(t, 0, 0) }, append([]string{"out"}, perToken...)...)
+	}
 	if value := a.Tensors["value"]; len(value.Shape) == 4 {
 		a.batch = value.Shape[0]
-		if a.Settings["layout"] == "" {
+		if layout == "" || layout == "thd" {
 			a.Assume("q, k and v are [batch, tokens, heads, size]; for heads before tokens, add --layout bhtd")
 		}
-		if a.Settings["layout"] == "bhtd" {
-			a.putTokensFirst(value.Shape[1], value.Shape[2])
+		if layout == "bhtd" {
+			if err := a.putTokensFirst(value.Shape[1], value.Shape[2]); err != nil {
+				return err
+			}
 		}
 		tokens := a.Tensors["value"].Shape[1]
 		for _, name := range append([]string{"out"}, perToken...) {
@@ -132,84 +144,25 @@ func (a *arrangement) dropBatch() error {
 }
 
 // putTokensFirst goes by the shape of the gates and of the output, which libraries with this layout keep either way.
-func (a *arrangement) putTokensFirst(heads, tokens int) {
+func (a *arrangement) putTokensFirst(heads, tokens int) error {
 	swap := func(t tensor.Tensor) tensor.Tensor { return array.Swap(t, 1, 2) }
 	a.change(swap, "query", "key", "value")
-	for _, name := range []string{"beta", "g", "gk", "out"} {
-		if shape := a.Tensors[name].Shape; len(shape) > 2 && heads == tokens && heads > 1 {
-			a.Assume("%s has tokens before heads, of which there are as many", a.Given[name])
-		} else if len(shape) > 2 && shape[1] == heads {
-			a.change(swap, name)
+	for _, group := range [][]string{{"gates_first", "beta", "g", "gk"}, {"out_first", "out"}} {
+		first, err := dumps.Choose(a.Dump, group[0], "heads", "tokens")
+		if err != nil {
+			return err
 		}
-	}
-}
-
-func (a *arrangement) findLengths() (err error) {
-	var lens []int
-	switch given := a.Settings["lengths"]; {
-	case given != "":
-		for text := range strings.SplitSeq(given, ",") {
-			n, err := strconv.Atoi(strings.TrimSpace(text))
-			if lens = append(lens, n); err != nil {
-				return fmt.Errorf("lengths is %q, want whole numbers with commas", given)
+		for _, name := range group[1:] {
+			switch shape := a.Tensors[name].Shape; {
+			case len(shape) < 3 || shape[1] != heads || first == "tokens":
+			case heads == tokens && heads > 1 && first == "":
+				return fmt.Errorf("it has as many heads as tokens, so their order in %s cannot be told; add --set %s=heads or --set %[2]s=tokens", a.Given[name], group[0])
+			default:
+				a.change(swap, name)
 			}
 		}
-	case a.has(offsets):
-		lens, err = a.differences(offsets)
-	case a.has(lengths):
-		lens, err = a.readLengths()
-	case a.batch > 0:
-		lens = slices.Repeat([]int{a.tokens / a.batch}, a.batch)
-	case a.states() > 1 && a.state == initial:
-		return fmt.Errorf("it has %d states and no lengths; add --lengths, as in --lengths 64,3", a.states())
-	case a.state == pool:
-		lens = slices.Repeat([]int{1}, a.tokens)
-		a.Assume("there are no lengths, so each token is a sequence")
-	default:
-		lens = []int{a.tokens}
-		a.Assume("there are no lengths, so its %d tokens are one sequence", a.tokens)
 	}
-	if err == nil && (len(lens) == 0 || sum(lens) != a.tokens || slices.Min(lens) < 0 || slices.Max(lens) > a.tokens) {
-		err = fmt.Errorf("its %d lengths must be at least 0 and add up to its %d tokens, but add up to %d", len(lens), a.tokens, sum(lens))
-	}
-	a.Tensors[lengths] = tensor.Of(tensor.I32, []int{len(lens)}, lens)
-	return err
-}
-
-// states returns how many sequences have a state, or 0 if that is not known.
-func (a *arrangement) states() int {
-	for _, name := range []string{a.state, final} {
-		if shape := a.Tensors[name].Shape; len(shape) == 4 && a.state == initial {
-			return shape[0]
-		}
-	}
-	return 0
-}
-
-// readLengths also takes what goes by that name with a leading 0: offsets, or lengths after a count of skipped tokens.
-func (a *arrangement) readLengths() ([]int, error) {
-	lens := tensor.Values[int](a.Tensors[lengths])
-	switch {
-	case len(lens) < 2 || lens[0] != 0 || len(lens) == a.states():
-	case sum(lens) == a.tokens:
-		a.Assume("%s begins with a 0 that is no sequence", a.Given[lengths])
-		return lens[1:], nil
-	case lens[len(lens)-1] == a.tokens:
-		a.Assume("%s holds cumulative offsets", a.Given[lengths])
-		return a.differences(lengths)
-	}
-	return lens, nil
-}
-
-func (a *arrangement) differences(name string) (lens []int, err error) {
-	ends := tensor.Values[int](a.Tensors[name])
-	if len(ends) < 2 || ends[0] != 0 || ends[len(ends)-1] != a.tokens || !slices.IsSorted(ends) {
-		return nil, fmt.Errorf("%s must rise from 0 to the %d tokens, but begins %v and ends %v", a.Given[name], a.tokens, ends[:min(len(ends), 4)], ends[max(len(ends)-1, 0):])
-	}
-	for i, end := range ends[1:] {
-		lens = append(lens, end-ends[i])
-	}
-	return lens, nil
+	return nil
 }
 
 func (a *arrangement) orientStates() error {
@@ -272,9 +225,6 @@ func (a *arrangement) takeGates() error {
 		if err != nil || !a.has(name) {
 			continue
 		}
-		if i := array.Find(t, math.IsNaN); i >= 0 {
-			return dumps.NotFinite(a.Dump, name, i)
-		}
 		logs := tensor.New(tensor.F32, t.Shape...)
 		array.EachChunk(t, func(offset int, values []float64) {
 			for i, x := range values {
@@ -330,19 +280,15 @@ func (a *arrangement) findScale() error {
 		if on {
 			a.Call.Attrs["l2norm"] = "1"
 		}
-	} else if !a.speaksTheProtocol() && a.state == initial {
+	} else if !a.speaksTheProtocol() {
 		a.Assume("the kernel did not normalise q and k; otherwise add --l2norm")
 	}
 	return nil
 }
 
 func (a *arrangement) conform() error {
-	for _, name := range []string{"query", "key", "value", "beta", "gk", a.state} {
-		if t, ok := a.Tensors[name]; ok {
-			if i := array.Find(t, func(x float64) bool { return math.IsInf(x, -1) }); i >= 0 {
-				return dumps.NotFinite(a.Dump, name, i)
-			}
-		}
+	if gk, ok := a.Tensors["gk"]; ok && array.Find(gk, func(x float64) bool { return math.IsInf(x, -1) }) >= 0 {
+		return fmt.Errorf("%s holds a gate of -Inf, which the operator takes only for a whole head", a.Given["gk"])
 	}
 	a.Call.StateDType = dumps.Activation(a.Dump, "query")
 	for _, name := range []string{a.state, final} {

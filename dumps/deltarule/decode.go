@@ -1,13 +1,17 @@
 package deltarule
 
 import (
-	"errors"
 	"maps"
+	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/opdiff/opdiff/dumps"
 	"github.com/opdiff/opdiff/internal/array"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/op/decode"
+	rule "github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/shapes"
 	"github.com/opdiff/opdiff/tensor"
 )
@@ -22,7 +26,7 @@ const (
 func Decode() *op.Dumps {
 	return &op.Dumps{
 		Inputs: append(slices.Clone(tokenInputs),
-			[]string{pool, initial, "h0", "ssm_state", "state_in"}, []string{indices, "state_indices", "initial_state_indices"}, []string{accepted}),
+			[]string{pool, initial, "h0", "ssm_state", "state_in"}, []string{indices, "state_indices", "initial_state_indices", "cache_indices"}, []string{accepted}),
 		Outputs: outputs, Required: 3, Conventions: conventions(), Settings: settings,
 		Arrange: arrangeDecode, Describe: describeDecode, Cuts: decodeCuts,
 	}
@@ -33,14 +37,20 @@ func arrangeDecode(d *op.Dump) error {
 		return err
 	}
 	if d.Call.Attrs["l2norm"] != "" {
-		return errors.New("the recurrent operator has no l2norm; normalise q and k before they are saved")
+		normalise(d)
 	}
 	given, ok := d.Call.Tensors[indices]
 	if !ok {
 		return nil
 	}
 	slots, lens := tensor.Values[int](given), tensor.Values[int](d.Call.Tensors[lengths])
-	if len(slots) == len(lens) && len(slots) != sum(lens) {
+	if shape := given.Shape; len(shape) == 2 && shape[0] == len(lens) && shape[1] >= slices.Max(lens) {
+		var perToken []int
+		for seq, length := range lens {
+			perToken = append(perToken, slots[seq*shape[1]:][:length]...)
+		}
+		slots = perToken
+	} else if len(slots) == len(lens) && len(slots) != sum(lens) {
 		var perToken []int
 		for seq, slot := range slots {
 			perToken = append(perToken, slices.Repeat([]int{slot}, lens[seq])...)
@@ -52,6 +62,21 @@ func arrangeDecode(d *op.Dump) error {
 		d.Exact.Tensors[indices] = d.Call.Tensors[indices]
 	}
 	return nil
+}
+
+// normalise does to q and k what the kernel did, as the operator has no l2norm.
+func normalise(d *op.Dump) {
+	dumps.Widen(d)
+	delete(d.Call.Attrs, "l2norm")
+	for _, name := range []string{"query", "key"} {
+		t := d.Exact.Tensors[name]
+		values := tensor.Values[float64](t)
+		for row := range slices.Chunk(values, t.Shape[2]) {
+			floats.Scale(1/math.Sqrt(floats.Dot(row, row)+rule.L2NormEpsilon), row)
+		}
+		d.Exact.Tensors[name], d.Call.Tensors[name] = tensor.Of(tensor.F32, t.Shape, values), tensor.Of(d.Call.Tensors[name].DType, t.Shape, values)
+	}
+	d.Assume("a saved case has q and k normalised, as the operator has no l2norm")
 }
 
 func addressed(in *decode.Inputs) []int {

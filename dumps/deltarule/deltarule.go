@@ -31,7 +31,7 @@ var tokenInputs = [][]string{
 
 var outputs = [][]string{
 	{"out", "o", "output", "core_attn_out", "attn_out"},
-	{final, "ht", "h_t", "last_state", "last_recurrent_state", "output_state", "present_state", "state_out", "new_state"},
+	{final, "ht", "h_t", "last_state", "last_recurrent_state", "final_recurrent_state", "output_state", "present_state", "state_out", "new_state"},
 }
 
 func conventions() map[string]map[string]string {
@@ -51,7 +51,7 @@ func conventions() map[string]map[string]string {
 	}
 }
 
-var settings = []string{"state", "layout", "gate", "heads", "scale", "l2norm", "lengths"}
+var settings = []string{"state", "layout", "gate", "heads", "scale", "l2norm", "lengths", "gates_first", "out_first"}
 
 // Dumps returns what the operator needs to take dumps.
 func Dumps() *op.Dumps {

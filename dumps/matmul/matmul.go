@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/opdiff/opdiff/dumps"
@@ -56,7 +57,26 @@ func isPlain(attrs map[string]string) bool {
 	return attrs["mx"] == "" && attrs["format_a"] != "nz" && attrs["format_b"] != "nz"
 }
 
+// groupBatch makes a batched product a grouped one, with groups of equal size.
+func groupBatch(d *op.Dump) {
+	a, b := d.Tensors["a"], d.Tensors["b"]
+	batch := len(b.Shape) - 2
+	if _, grouped := d.Tensors["group_sizes"]; grouped || batch < 1 || len(a.Shape) != len(b.Shape) || !slices.Equal(a.Shape[:batch], b.Shape[:batch]) || a.Len() == 0 {
+		return
+	}
+	d.Tensors["b"] = array.Merge(b, 0, batch)
+	groups := d.Tensors["b"].Shape[0]
+	d.Tensors["group_sizes"] = tensor.Of(tensor.I32, []int{groups}, slices.Repeat([]int{a.Shape[batch]}, groups))
+	if bias := d.Tensors["bias"]; len(bias.Shape) == 1 {
+		d.Tensors["bias"] = array.Tile(array.Merge(bias, 0, 0), 0, groups)
+	}
+	d.Assume("its batch of %d products is a grouped one", groups)
+}
+
 func findSizes(d *op.Dump, attrs map[string]string) error {
+	if attrs["trans_a"] != "1" {
+		groupBatch(d)
+	}
 	for _, name := range []string{"a", "out"} {
 		if t := d.Tensors[name]; len(t.Shape) > 0 && attrs["trans_a"] != "1" {
 			d.Tensors[name] = array.Merge(t, 0, len(t.Shape)-1)

@@ -58,6 +58,23 @@ func Tile(t tensor.Tensor, dim, n int) tensor.Tensor {
 	return Merge(tiled, dim, dim+2)
 }
 
+// Broadcast repeats t to a shape by NumPy's rules, if those allow it.
+func Broadcast(t tensor.Tensor, shape []int) (broadcast tensor.Tensor, ok bool) {
+	added := len(shape) - len(t.Shape)
+	if added < 0 || slices.Equal(t.Shape, shape) {
+		return t, added == 0
+	}
+	strides := append(make([]int, added), Strides(t.Shape)...)
+	for d, size := range t.Shape {
+		if size == 1 {
+			strides[added+d] = 0
+		} else if size != shape[added+d] {
+			return t, false
+		}
+	}
+	return Gather(t, shape, strides, 0), true
+}
+
 // Merge makes one dimension of those from up to, but not, to. Of none it makes one of size 1.
 func Merge(t tensor.Tensor, from, to int) tensor.Tensor {
 	t.Shape = slices.Concat(t.Shape[:from], []int{tensor.Tensor{Shape: t.Shape[from:to]}.Len()}, t.Shape[to:])

@@ -2,10 +2,23 @@ package array
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/opdiff/opdiff/tensor"
 )
+
+func TestBroadcast(t *testing.T) {
+	column := tensor.Of(tensor.F32, []int{2, 1}, []int{1, 2})
+	if got, ok := Broadcast(column, []int{2, 2, 2}); !ok || !slices.Equal(tensor.Values[int](got), []int{1, 1, 2, 2, 1, 1, 2, 2}) {
+		t.Errorf("got %v, %v", tensor.Values[int](got), ok)
+	}
+	for _, shape := range [][]int{{2}, {3, 2}} {
+		if _, ok := Broadcast(column, shape); ok {
+			t.Errorf("it broadcasts to %v", shape)
+		}
+	}
+}
 
 func TestRearranging(t *testing.T) {
 	x := tensor.Of(tensor.F16, []int{2, 3, 2}, []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11})

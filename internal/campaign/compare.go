@@ -25,28 +25,48 @@ type Dumped struct {
 	Arithmetic oracle.Arithmetic
 
 	Assumed []string
-	Advice  string // what else could explain a failure
+	Advice  []string // what else could explain a failure
+
+	// Unusable says why it is no call. The other dumps are judged all the same.
+	Unusable error
 }
 
 // Compare judges dumps of one operator, and saves each that fails as a case. With saveAll it saves the others too.
-// An error is a mistake in a dump.
+// An error is a mistake in the only dump, or in all.
 func Compare(config Config, dumps []Dumped, saveAll bool) (*Result, error) {
+	first := slices.IndexFunc(dumps, func(d Dumped) bool { return d.Unusable == nil })
+	if first < 0 {
+		return nil, fmt.Errorf("%s: %w", dumps[0].Name, dumps[0].Unusable)
+	}
+	config.Limits.Always = true
 	started, r := time.Now(), newRun(config)
-	r.result.Compare, r.result.Operator = true, dumps[0].Operator
-	r.result.Kernel = op.Capabilities{Op: dumps[0].Operator.Name, Name: dumps[0].Name}
-	if len(dumps) > 1 {
+	r.result.Compare, r.result.Operator = true, dumps[first].Operator
+	r.result.Kernel = op.Capabilities{Op: r.result.Operator.Name, Name: dumps[0].Name}
+	several := len(dumps) > 1
+	if several {
 		r.result.Kernel.Name = fmt.Sprint(len(dumps), " dumps")
 	}
 	for _, d := range dumps {
-		if d.Operator != r.result.Operator {
-			return nil, fmt.Errorf("%s is of %s, and %s of %s; compare one operator at a time", dumps[0].Name, r.result.Operator.Name, d.Name, d.Operator.Name)
+		err := d.Unusable
+		if err == nil && d.Operator != r.result.Operator {
+			err = fmt.Errorf("it is of %s, and %s of %s; compare one operator at a time", d.Operator.Name, dumps[first].Name, r.result.Operator.Name)
 		}
-		if err := r.compare(d, len(dumps) > 1, saveAll); err != nil {
+		if err == nil {
+			err = r.compare(d, several, saveAll)
+		}
+		if err != nil && !several {
 			return nil, fmt.Errorf("%s: %w", d.Name, err)
 		}
+		if err != nil {
+			r.result.count(outcome{status: Refused, reason: err.Error()})
+			r.result.Saved = append(r.result.Saved, SavedOutcome{d.Name, Refused, err.Error()})
+		}
 	}
-	if r.result.Unjudged > 0 && len(r.result.Findings) == 0 {
-		r.result.Stopped = "no output could earn a pass, as " + r.result.FirstUnjudged
+	if left := r.result.Unjudged + r.result.Refused; left > 0 && len(r.result.Findings) == 0 {
+		r.result.Stopped = fmt.Sprintf("%d of %d could not be judged", left, len(dumps))
+		if !several {
+			r.result.Stopped, r.result.Saved[0].Reason = "it neither fails nor earns a pass, as "+r.result.FirstUnjudged, ""
+		}
 	}
 	r.result.Elapsed = time.Since(started)
 	return r.result, nil
@@ -71,6 +91,11 @@ func (r *run) compare(d Dumped, several, saveAll bool) error {
 		r.result.Assumed = append(r.result.Assumed, assumed)
 	}
 	o := r.weigh(t, d.Reply)
+	if o.status == Passed && r.Peer == nil {
+		if doubt := o.exhibit().Doubt(r.Limits); doubt != "" {
+			o.status, o.reason = Unjudged, doubt+", which only the worst rounding would explain; "+doubtAdvice(d.Arithmetic)
+		}
+	}
 	r.result.count(o)
 	r.result.Saved = append(r.result.Saved, SavedOutcome{d.Name, o.status, o.reason})
 	if o.status != Failed {
@@ -86,12 +111,17 @@ func (r *run) compare(d Dumped, several, saveAll bool) error {
 	if several {
 		f.Notes = append(f.Notes, "it is "+d.Name)
 	}
-	if d.Advice != "" {
-		f.Notes = append(f.Notes, d.Advice)
-	}
+	f.Notes = append(append(f.Notes, d.Advice...), "with shrink in place of replay, the line below cuts the dump down against a live kernel")
 	r.result.Findings = append(r.result.Findings, f)
 	r.save(f, nil)
 	return nil
+}
+
+func doubtAdvice(arithmetic oracle.Arithmetic) string {
+	if arithmetic.Precision == oracle.F32 {
+		return "check the live kernel"
+	}
+	return "check the live kernel, or add --precision f32 if it computes in that"
 }
 
 // asDumped returns the operator that has only the dump's outputs, in the dump's types.

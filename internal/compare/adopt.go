@@ -2,14 +2,16 @@
 package compare
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/opdiff/opdiff/dumps"
 	"github.com/opdiff/opdiff/internal/array"
 	"github.com/opdiff/opdiff/internal/campaign"
 	"github.com/opdiff/opdiff/op"
@@ -23,21 +25,44 @@ type Options struct {
 	Names    map[string]string // from a dump's name to the protocol's
 }
 
-// commonSettings are those that every operator takes.
-var commonSettings = []string{"op", "convention", "precision", "rounds_state", "dtype"}
-
-// otherKeys are the names that libraries give settings.
-var otherKeys = map[string]string{"scale_value": "scale", "softmax_scale": "scale", "use_qk_l2norm_in_kernel": "l2norm", "use_qk_l2norm": "l2norm"}
-
 // Adopt reads a file's tensors as one call and its outputs.
 func Adopt(operators []*op.Operator, file tensor.File, options Options) (campaign.Dumped, error) {
-	settings := settingsOf(file, options)
-	operator, assumed, err := chooseOperator(operators, file, settings["op"], options.Names)
+	scalars := scalarsOf(file)
+	operator, assumed, err := chooseOperator(operators, file, cmp.Or(options.Settings["op"], scalars["op"]), options.Names)
 	if err != nil {
 		return campaign.Dumped{}, err
 	}
-	d := &op.Dump{Settings: settings, Assumed: assumed}
-	if err := cmp.Or(applySettings(d, operator, options), nameTensors(d, operator, file, options.Names)); err != nil {
+	d := &op.Dump{Assumed: assumed}
+	unused, err := nameTensors(d, operator, file, options.Names)
+	if err != nil {
+		return campaign.Dumped{}, err
+	}
+	read, err := readSettings(d, operator, scalars, options.Settings)
+	if err != nil {
+		return campaign.Dumped{}, err
+	}
+	// A wrong guess about either is the likeliest cause of an error, or of a failure.
+	var context []string
+	if read.taken != nil {
+		context = append(context, "the dump itself says "+list(read.taken)+"; a flag outranks that")
+	}
+	if unused = slices.DeleteFunc(unused, func(name string) bool { return scalars[name] != "" }); len(unused) > 0 {
+		context = append(context, "these play no part: "+list(unused)+"; to use one, add --name THEIRS=OURS")
+	}
+	if read.unused != nil {
+		context = append(context, "these values play no part: "+list(read.unused))
+	}
+	d.Assumed = append(d.Assumed, context...)
+	dumped, err := adopt(d, operator)
+	if err != nil && context != nil {
+		err = fmt.Errorf("%w (%s)", err, strings.Join(context, "; "))
+	}
+	return dumped, err
+}
+
+func adopt(d *op.Dump, operator *op.Operator) (campaign.Dumped, error) {
+	unchanged, err := checkTensors(d, operator.Dumps)
+	if err := cmp.Or(err, completeSettings(d, operator)); err != nil {
 		return campaign.Dumped{}, err
 	}
 	if err := operator.Dumps.Arrange(d); err != nil {
@@ -48,79 +73,56 @@ func Adopt(operators []*op.Operator, file tensor.File, options Options) (campaig
 		return campaign.Dumped{}, fmt.Errorf("in the protocol's layout, %w", err)
 	}
 	dumped := campaign.Dumped{Operator: operator, Case: c, Call: *cmp.Or(d.Exact, &d.Call), Reply: op.Reply{Tensors: map[string]tensor.Tensor{}}}
-	dumped.Arithmetic = oracle.Arithmetic{Precision: oracle.Precision(settings["precision"]).For(c.DType), RoundsPerToken: settings["rounds_state"] == "token"}
+	dumped.Arithmetic = oracle.Arithmetic{Precision: oracle.Precision(d.Settings["precision"]).For(c.DType), RoundsPerToken: d.Settings["rounds_state"] == "token"}
 	for _, names := range operator.Dumps.Outputs {
 		t, ok := d.Tensors[names[0]]
 		if !ok {
 			d.Assume("there is no %s, so that is not judged", names[0])
 			continue
 		}
-		if narrow, exact := array.Convert(t, c.DType); exact && settings["dtype"] != "" {
+		if narrow, exact := array.Convert(t, c.DType); exact && d.Settings["dtype"] != "" {
 			t = narrow
 		}
 		dumped.Reply.Tensors[names[0]] = t
 	}
-	dumped.Assumed, dumped.Advice = d.Assumed, widenedAdvice(dumped)
+	dumped.Assumed, dumped.Advice = d.Assumed, append(unchanged, widenedAdvice(dumped)...)
 	return dumped, nil
 }
 
-// settingsOf takes a lone number, as NumPy saves a scale, for metadata.
-func settingsOf(file tensor.File, options Options) map[string]string {
-	settings := map[string]string{}
-	set := func(key, value string) {
-		if key = plainName(key); value != "" {
-			settings[cmp.Or(otherKeys[key], key)] = strings.TrimSpace(value)
+// checkTensors looks at the tensors as they were given, so that an index is the user's own. -Inf is left to the operator.
+func checkTensors(d *op.Dump, names *op.Dumps) (advice []string, err error) {
+	for _, inputs := range names.Inputs {
+		input, given := d.Tensors[inputs[0]], d.Given[inputs[0]]
+		if input.Len() == 0 || given == "" {
+			continue
+		}
+		if i := array.Find(input, func(x float64) bool { return x != x || math.IsInf(x, 1) }); i >= 0 {
+			return nil, dumps.NotFinite(d, inputs[0], i)
+		}
+		for _, outputs := range names.Outputs {
+			const remedy = "if the kernel works in place, save a clone from before the call"
+			switch output := d.Tensors[outputs[0]]; {
+			case !bytes.Equal(input.Data, output.Data):
+			case &input.Data[0] == &output.Data[0]:
+				return nil, fmt.Errorf("%s and %s are the same memory; %s", given, d.Given[outputs[0]], remedy)
+			default:
+				advice = append(advice, fmt.Sprintf("%s equals %s, bit for bit; %s", d.Given[outputs[0]], given, remedy))
+			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(file.Tensors)) {
-		if t := file.Tensors[name]; len(t.Shape) <= 1 && t.Len() == 1 && t.DType.Size() > 0 {
-			set(name, strconv.FormatFloat(t.At(0), 'g', -1, 64))
-		}
-	}
-	for _, given := range []map[string]string{file.Metadata, options.Settings} {
-		for _, key := range slices.Sorted(maps.Keys(given)) {
-			set(key, given[key])
-		}
-	}
-	return settings
-}
-
-func applySettings(d *op.Dump, operator *op.Operator, options Options) error {
-	known := slices.Concat(commonSettings, operator.Dumps.Settings)
-	for _, key := range slices.Sorted(maps.Keys(options.Settings)) {
-		if !slices.Contains(known, key) {
-			return fmt.Errorf("%s has no setting %s; it has %s", operator.Name, key, strings.Join(known, ", "))
-		}
-	}
-	if name := d.Settings["convention"]; name != "" {
-		preset, ok := operator.Dumps.Conventions[strings.ToLower(name)]
-		if !ok {
-			return fmt.Errorf("%s has no convention %q; it has %s", operator.Name, name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(operator.Dumps.Conventions)), ", "), "none"))
-		}
-		for key, value := range preset {
-			d.Settings[key] = cmp.Or(d.Settings[key], value)
-		}
-	}
-	if rounds := d.Settings["rounds_state"]; rounds != "" && rounds != "chunk" && rounds != "token" {
-		return fmt.Errorf("rounds_state is %q, want chunk or token", rounds)
-	}
-	caps := op.Capabilities{Precision: oracle.Precision(d.Settings["precision"])}
-	if dtype := d.Settings["dtype"]; dtype != "" {
-		caps.DTypes = []tensor.DType{tensor.DType(dtype)}
-	}
-	return caps.Validate()
+	return advice, nil
 }
 
 // widenedAdvice notices 16-bit tensors that were dumped as f32, as NumPy has no bf16.
-func widenedAdvice(d campaign.Dumped) string {
+func widenedAdvice(d campaign.Dumped) []string {
 	const fewest = 16
 	first := d.Call.Tensors[d.Operator.Dumps.Inputs[0][0]]
 	for _, dtype := range []tensor.DType{tensor.BF16, tensor.F16} {
 		if _, exact := array.Convert(first, dtype); exact && d.Case.DType == tensor.F32 && first.Len() >= fewest {
-			return fmt.Sprintf("every value of %s fits %s; if the kernel ran in that type, add --dtype %[2]s", d.Operator.Dumps.Inputs[0][0], dtype)
+			return []string{fmt.Sprintf("every value of %s fits %s; if the kernel ran in that type, add --dtype %[2]s", d.Operator.Dumps.Inputs[0][0], dtype)}
 		}
 	}
-	return ""
+	return nil
 }
 
 // chooseOperator takes the one that knows most of the tensors, unless one is named.
@@ -128,6 +130,8 @@ func chooseOperator(operators []*op.Operator, file tensor.File, name string, ren
 	if name != "" {
 		if best, err = campaign.Operator(operators, name); err == nil && best.Dumps == nil {
 			err = fmt.Errorf("%s takes no dumps", name)
+		} else if err != nil && name == file.Metadata["op"] {
+			err = fmt.Errorf("%w; that name is from the dump itself, and --op outranks it", err)
 		}
 		return best, nil, err
 	}
@@ -148,6 +152,9 @@ func chooseOperator(operators []*op.Operator, file tensor.File, name string, ren
 		if known[operator.Dumps.Inputs[0][0]] && score > most {
 			best, most = operator, score
 		}
+	}
+	if best == nil && len(file.Tensors) == 1 && slices.Collect(maps.Values(file.Tensors))[0].DType.Size() == 0 {
+		return nil, nil, errors.New("it holds one value, which is no tensor of numbers; for a dictionary, use np.savez(FILE, **tensors)")
 	}
 	if best == nil {
 		return nil, nil, errors.New("no operator has its tensors, which are " + list(slices.Sorted(maps.Keys(file.Tensors))) + "; add --op, and --name THEIRS=OURS for each")

@@ -12,8 +12,10 @@ import (
 
 // plainName drops letter case, and the path that a nested dictionary or a module puts before a name.
 func plainName(name string) string {
-	return strings.ToLower(strings.TrimSpace(name[strings.LastIndexAny(name, "./")+1:]))
+	return strings.ToLower(strings.TrimSpace(name[len(parent(name)):]))
 }
+
+func parent(name string) string { return name[:strings.LastIndexAny(name, "./")+1] }
 
 // protocolName returns "" for a tensor that the operator does not know.
 func protocolName(dumps *op.Dumps, given string, renames map[string]string) string {
@@ -31,40 +33,35 @@ func protocolName(dumps *op.Dumps, given string, renames map[string]string) stri
 	return ""
 }
 
-func nameTensors(d *op.Dump, operator *op.Operator, file tensor.File, renames map[string]string) error {
+func nameTensors(d *op.Dump, operator *op.Operator, file tensor.File, renames map[string]string) (unused []string, err error) {
 	given := slices.Sorted(maps.Keys(file.Tensors))
 	for _, theirs := range slices.Sorted(maps.Keys(renames)) {
 		if !slices.ContainsFunc(given, func(name string) bool { return strings.EqualFold(name, theirs) }) {
-			return fmt.Errorf("--name speaks of %s, and its tensors are %s", theirs, list(given))
+			return nil, fmt.Errorf("--name speaks of %s, and its tensors are %s", theirs, list(given))
 		}
 		if renames[theirs] != "" && protocolName(operator.Dumps, theirs, renames) == "" {
-			return fmt.Errorf("%s has no tensor %s; it has %s", operator.Name, renames[theirs], firstNames(slices.Concat(operator.Dumps.Inputs, operator.Dumps.Outputs)))
+			return nil, fmt.Errorf("%s has no tensor %s; it has %s", operator.Name, renames[theirs], firstNames(slices.Concat(operator.Dumps.Inputs, operator.Dumps.Outputs)))
 		}
 	}
 	d.Tensors, d.Given = map[string]tensor.Tensor{}, map[string]string{}
-	var unused []string
 	for _, theirs := range given {
 		t, name := file.Tensors[theirs], protocolName(operator.Dumps, theirs, renames)
 		switch other, taken := d.Given[name]; {
 		case name == "":
-			if key := plainName(theirs); t.Len() != 1 || !slices.Contains(operator.Dumps.Settings, key) && otherKeys[key] == "" {
-				unused = append(unused, theirs)
-			}
+			unused = append(unused, theirs)
 		case taken:
-			return fmt.Errorf("both %s and %s could be %s; leave one out with --name %[1]s=", other, theirs, name)
+			return nil, fmt.Errorf("both %s and %s could be %s; say what one is with --name THEIRS=OURS, from %s, or leave it out with --name THEIRS=",
+				other, theirs, name, firstNames(operator.Dumps.Inputs))
 		case t.DType.Size() == 0:
-			return fmt.Errorf("%s has the type %s, which opdiff does not compute with", theirs, t.DType)
+			return nil, fmt.Errorf("%s has the type %s, which opdiff does not compute with", theirs, t.DType)
 		default:
 			d.Tensors[name], d.Given[name] = t, theirs
 		}
 	}
-	if unused != nil {
-		d.Assume("these play no part: %s; to use one, add --name THEIRS=OURS", list(unused))
-	}
 	if !slices.ContainsFunc(operator.Dumps.Outputs, func(names []string) bool { return d.Given[names[0]] != "" }) {
-		return fmt.Errorf("it has no output to judge among %s; add --name THEIRS=OURS for one of %s", list(given), firstNames(operator.Dumps.Outputs))
+		return nil, fmt.Errorf("it has no output to judge among %s; add --name THEIRS=OURS for one of %s", list(given), firstNames(operator.Dumps.Outputs))
 	}
-	return nil
+	return unused, nil
 }
 
 func firstNames(tensors [][]string) string {

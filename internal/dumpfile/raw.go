@@ -27,7 +27,8 @@ var spellings = map[tensor.DType][]string{
 	tensor.U8: {"uint8"}, "u16": {"uint16"}, "u32": {"uint32"}, "u64": {"uint64"}, "bool": nil,
 }
 
-func spelledElement(word string) (element, bool) {
+// Spelled returns the type that a word such as torch.bfloat16 names, or "".
+func Spelled(word string) tensor.DType {
 	word = strings.ToLower(strings.TrimSpace(word))
 	for _, library := range []string{"torch.", "numpy.", "np."} {
 		word = strings.TrimPrefix(word, library)
@@ -35,10 +36,15 @@ func spelledElement(word string) (element, bool) {
 	word = strings.TrimSuffix(word, "_t")
 	for dtype, others := range spellings {
 		if word == string(dtype) || slices.Contains(others, word) {
-			return elementOf(dtype), true
+			return dtype
 		}
 	}
-	return element{}, false
+	return ""
+}
+
+func spelledElement(word string) (element, bool) {
+	dtype := Spelled(word)
+	return elementOf(dtype), dtype != ""
 }
 
 func describeRaw(name, dtype string, shape []int) (rawFile, error) {

@@ -21,6 +21,9 @@ func findingAndSavedTests(r *record.Result) []test {
 	for _, f := range r.Findings {
 		t := test{name: findingName(f), status: failed, kind: string(f.Kind), message: f.Message, detail: describeFinding(f)}
 		i := slices.IndexFunc(r.Saved, func(s record.Saved) bool { return s.Status == "failed" && s.File == f.File })
+		if r.Command == record.Compare { // each dump that fails has one finding, in order
+			i = slices.IndexFunc(saved, func(t test) bool { return t.kind == "saved" })
+		}
 		if i < 0 || taken[i] {
 			findings = append(findings, t)
 			continue

@@ -50,6 +50,9 @@ func campaignTest(r *record.Result) test {
 		detail.add("cases", fmt.Sprintf("%d judged, %d passed, %d excused, %d refused, %d unjudged, %d not run",
 			r.Cases, r.Passed, r.Excused, r.Refused, r.Unjudged, r.SetAside))
 	}
+	for _, assumed := range r.Assumed {
+		detail.add("assumed", assumed)
+	}
 	var gaps []string
 	for _, part := range r.Shards {
 		if part.Verdict != record.Pass && part.Verdict != record.Fail {

@@ -25,7 +25,7 @@ func Mistakes() []op.Mistake {
 			return e.recount(func(count, length int) int { return min(count+1, length) })
 		}),
 		mistake("slot-from-batch", "sequence b uses slot b, rather than ssm_state_indices", (*exchange).slotsFromBatch),
-		mistake("state-transposed", "states are read and written as [Dk, Dv]", (*exchange).transpose),
+		mistake("state-transposed", "states are read and written with Dk and Dv exchanged", (*exchange).transpose),
 		mistake("scale-ignored", "the scale is taken as 1", func(e *exchange) bool { return e.rescale(1) }),
 		mistake("scale-ignored", "the scale is always 1/sqrt(Dk)", func(e *exchange) bool { return e.rescale(float32(1 / math.Sqrt(float64(e.Dk)))) }),
 		mistake("gate-ignored", "g is not applied", func(e *exchange) bool { return drop(&e.G) }),

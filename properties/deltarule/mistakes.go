@@ -25,9 +25,9 @@ func Mistakes() []op.Mistake {
 		}
 	}
 	return []op.Mistake{
-		mistake("state-transposed", "the initial state is read as [Dk, Dv]", func(e *exchange) bool { return e.transpose(e.InitialState) }),
-		mistake("state-transposed", "the final state is written as [Dk, Dv]", func(e *exchange) bool { return e.transpose(e.state) }),
-		mistake("state-transposed", "states are read and written as [Dk, Dv]", func(e *exchange) bool { return e.transpose(e.InitialState) && e.transpose(e.state) }),
+		mistake("state-transposed", "the initial state is read with Dk and Dv exchanged", func(e *exchange) bool { return e.transpose(e.InitialState) }),
+		mistake("state-transposed", "the final state is written with Dk and Dv exchanged", func(e *exchange) bool { return e.transpose(e.state) }),
+		mistake("state-transposed", "states are read and written with Dk and Dv exchanged", func(e *exchange) bool { return e.transpose(e.InitialState) && e.transpose(e.state) }),
 		mistake("heads-tiled", "value head h uses key head h mod Hqk, rather than h div (Hv/Hqk)", (*exchange).tileHeads),
 		mistake("scale-ignored", "the scale is taken as 1", func(e *exchange) bool { return e.rescale(1) }),
 		mistake("scale-ignored", "the scale is always 1/sqrt(Dk)", func(e *exchange) bool { return e.rescale(float32(1 / math.Sqrt(float64(e.Dk)))) }),

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"time"
 
@@ -94,15 +95,26 @@ func (t *Target) awaitHello(ctx context.Context, child *child) (op.Capabilities,
 	if err == nil {
 		caps, err = parseHello(payload, strings.Join(t.Command, " "))
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return caps, nil
+	}
+	failure := explainNoHello(ctx, child, err, limit)
+	if newer := newerMagic.FindStringSubmatch(failure.Log); newer != nil {
+		failure.Message = fmt.Sprintf("the kernel speaks version %s of the protocol, and this opdiff only version 1; upgrade opdiff", newer[1])
+	}
+	return caps, failure
+}
+
+var newerMagic = regexp.MustCompile(`OPDIFF([2-9])\n`)
+
+func explainNoHello(ctx context.Context, child *child, err error, limit time.Duration) *op.Failure {
+	switch {
 	case errors.Is(err, errExited):
-		return caps, child.fail(op.Crash, "the kernel %s before its hello%s; run the command by hand to see why, and check that it speaks opdiff's protocol",
+		return child.fail(op.Crash, "the kernel %s before its hello%s; run the command by hand to see why, and check that it speaks opdiff's protocol",
 			child.exitStatus(), child.progress())
 	case errors.Is(err, ctx.Err()):
-		return caps, child.fail(op.Hang, "the kernel sent no hello within %v%s; it must write one to standard output and flush it before it reads, or be given longer to start",
+		return child.fail(op.Hang, "the kernel sent no hello within %v%s; it must write one to standard output and flush it before it reads, or be given longer to start",
 			limit, child.progress())
 	}
-	return caps, child.fail(op.Error, "the kernel's hello is invalid: %v", err)
+	return child.fail(op.Error, "the kernel's hello is invalid: %v", err)
 }

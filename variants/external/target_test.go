@@ -108,3 +108,8 @@ func TestKernelOutlivesOpensContext(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestANewerProtocolIsNamed(t *testing.T) {
+	_, _, err := Command("printf", `OPDIFF2\nframe`).Open(patiently(t))
+	checkError(t, err, "version 2 of the protocol", "upgrade")
+}
