@@ -14,13 +14,13 @@ const Name = "matmul"
 
 // The features that a kernel can declare.
 const (
-	FeatureTransA  = "trans_a" // a may be stored as [K, M]
-	FeatureTransB  = "trans_b" // b may be stored as [N, K]
-	FeatureNZ      = "nz"      // either operand may be stored in fractals
-	FeatureBias    = "bias"
-	FeatureGrouped = "grouped" // group_sizes may split M among several b; a group may be empty
-	FeatureMXFP8   = "mxfp8"
-	FeatureMXFP4   = "mxfp4"
+	TransA  = "trans_a" // a may be stored as [K, M]
+	TransB  = "trans_b" // b may be stored as [N, K]
+	NZ      = "nz"      // either operand may be stored in fractals
+	Bias    = "bias"
+	Grouped = "grouped" // group_sizes may split M among several b; a group may be empty
+	MXFP8   = "mxfp8"
+	MXFP4   = "mxfp4"
 )
 
 // Inputs is one call. The operands stay as they were sent, as reading them is part of a kernel's job.

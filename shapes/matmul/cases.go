@@ -38,7 +38,7 @@ func Operator() *op.Operator {
 	o := Plan().Operator(matmul.Name, build)
 	region, admits := o.Region, o.Admits
 	grouped := func(caps op.Capabilities) bool {
-		return caps.Has(matmul.FeatureGrouped) || caps.Has(plan.Always+matmul.FeatureGrouped)
+		return caps.Has(matmul.Grouped) || caps.Has(plan.Always+matmul.Grouped)
 	}
 	o.Region = func(caps op.Capabilities) (*shapes.Region, error) {
 		r, err := region(caps)
@@ -46,13 +46,13 @@ func Operator() *op.Operator {
 			return r, err
 		}
 		if r, err = r.Where("groups==1"); err != nil {
-			return nil, fmt.Errorf("without the feature %s, groups is 1: %w", matmul.FeatureGrouped, err)
+			return nil, fmt.Errorf("without the feature %s, groups is 1: %w", matmul.Grouped, err)
 		}
 		return r, nil
 	}
 	o.Admits = func(c shapes.Case, caps op.Capabilities) error {
 		if c.Shape.Axes["groups"] > 1 && !grouped(caps) {
-			return fmt.Errorf("it needs the feature %s, which the kernel does not declare", matmul.FeatureGrouped)
+			return fmt.Errorf("it needs the feature %s, which the kernel does not declare", matmul.Grouped)
 		}
 		return admits(c, caps)
 	}
@@ -75,14 +75,14 @@ func Plan() plan.Plan {
 		},
 		Options: []plan.Setting{
 			// At even odds each of the 16 ways to store the operands is as likely as the others.
-			option("trans_a", "on", matmul.FeatureTransA, 50),
-			option("trans_b", "on", matmul.FeatureTransB, 50),
-			option("format_a", "nz", matmul.FeatureNZ, 50),
-			option("format_b", "nz", matmul.FeatureNZ, 50),
-			option("bias", "present", matmul.FeatureBias, 50),
-			option("group_sizes", "present", matmul.FeatureGrouped, 10), // even for one group
+			option("trans_a", "on", matmul.TransA, 50),
+			option("trans_b", "on", matmul.TransB, 50),
+			option("format_a", "nz", matmul.NZ, 50),
+			option("format_b", "nz", matmul.NZ, 50),
+			option("bias", "present", matmul.Bias, 50),
+			option("group_sizes", "present", matmul.Grouped, 10), // even for one group
 			{Name: "mx", Choices: []string{e4m3, e5m2, e2m1}, Percent: 40,
-				Needs: map[string]string{e4m3: matmul.FeatureMXFP8, e5m2: matmul.FeatureMXFP8, e2m1: matmul.FeatureMXFP4}},
+				Needs: map[string]string{e4m3: matmul.MXFP8, e5m2: matmul.MXFP8, e2m1: matmul.MXFP4}},
 		},
 		Values: []plan.Setting{
 			{Name: "signs", Choices: []string{"positive", "halves", "alternating", "opposed"}, Percent: 40},
