@@ -26,7 +26,7 @@ var layers = [][]string{
 }
 
 // engine holds the packages that must know no operator and no variant.
-var engine = []string{"shapes", "oracle", "internal/array", "internal/compare", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix", "internal/bench"}
+var engine = []string{"shapes", "oracle", "internal/array", "internal/dumpfile", "dumps", "internal/compare", "op", "properties", "corpus", "internal/campaign", "internal/bisect", "internal/matrix", "internal/bench"}
 
 func layerOf(pkg string) int {
 	for _, name := range []string{pkg, path.Dir(pkg) + "/*"} {

@@ -52,6 +52,9 @@ func Check(t testing.TB, target op.Target, options ...Option) {
 	}
 	text := report.Text(result, func(file string) string { return replayCommand(t.Name(), file) })
 	if verdict, _ := result.Verdict(); verdict != campaign.Pass {
+		if strings.Contains(result.Stopped, "unknown operator") {
+			text += "  note     for an operator of your own, pass opdiff.Operator to Check\n"
+		}
 		t.Error("\n" + text)
 		return
 	}

@@ -30,7 +30,10 @@ func (in *invocation) benchCommand() *cobra.Command {
 		Long: `Bench times each build against the first, and judges every output.
 
 It exits with 1 if an output is wrong or a build is slower than --max-regression allows,
-and with 125 if a build was not timed or the noise is too large to tell.`,
+and with 125 if a build was not timed or the noise is too large to tell.
+
+The shapes, by group; an operator's first group is its default:
+` + in.describeWorkloads(),
 		Example:               "  opdiff bench --builds old,new --shape qwen3.5-4b --max-regression 5% -- python3 {build}/kernel.py",
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, args []string) error {
@@ -50,7 +53,7 @@ and with 125 if a build was not timed or the noise is too large to tell.`,
 	}
 	set := command.Flags()
 	flags.builds.register(set, "")
-	set.StringArrayVar(&flags.bench.Shapes, "shape", nil, "a shape's `NAME`, a group's (upstream, models), or sizes such as 'len=512 hv=8 dk=64 dv=64'; may be repeated")
+	set.StringArrayVar(&flags.bench.Shapes, "shape", nil, "a shape's `NAME`, a group's, or sizes such as 'len=512 hv=8 dk=64 dv=64'; may be repeated")
 	set.IntVar(&flags.bench.Rounds, "rounds", 20, "how often to time each build")
 	set.IntVar(&flags.bench.Launches, "launches", 4, "how often to start each build; the launches share the rounds")
 	set.IntVar(&flags.bench.Warmup, "warmup", 2, "untimed rounds at each shape after each launch")
@@ -106,4 +109,19 @@ func (in *invocation) bench(command *cobra.Command, targets []target, flags *ben
 		in.say(text, flags.jsonFile, flags.formatFile),
 		in.write(flags.jsonFile, func() ([]byte, error) { return report.BenchJSON(result, modelled) }),
 		in.write(flags.formatFile, func() ([]byte, error) { return report.BenchFormat(result, modelled), nil }))
+}
+
+func (in *invocation) describeWorkloads() string {
+	var text strings.Builder
+	for _, operator := range in.Operators {
+		group := ""
+		for _, w := range operator.Workloads {
+			if w.Group != group {
+				group = w.Group
+				fmt.Fprintf(&text, "\n  %s, %s:", operator.Name, group)
+			}
+			text.WriteString(" " + w.Name)
+		}
+	}
+	return text.String()
 }

@@ -17,30 +17,38 @@ import (
 type startFile struct{ name, text string }
 
 func (in *invocation) initCommand() *cobra.Command {
-	var lang string
+	var lang, operator string
 	command := &cobra.Command{
 		Use:   "init",
 		Short: "Write an adapter and a starter kernel into this folder",
-		Long: `Init writes the Python adapter's modules and kernel.py, or with --lang c, opdiff.h and kernel.c.
-It never replaces a file.`,
+		Long: `Init writes the Python adapter's modules, or with --lang c, opdiff.h. For a built-in operator
+it adds a working kernel.py, and for the gated delta rule a kernel.c. It never replaces a file.`,
 		Args: takes(0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
+			if _, err := campaign.Operator(in.Operators, operator); err != nil {
+				return err
+			}
 			switch lang {
 			case "python":
+				adapter := []startFile{{"opdiff_adapter.py", python.Adapter}, {"opdiff_testing.py", python.Testing}}
+				if operator == deltarule.Name {
+					adapter = append(adapter, startFile{"opdiff_layout.py", python.Layout})
+				}
 				return in.writeStart("it needs NumPy", report.ShellLine(in.program, "check", "--", "python3", "kernel.py"),
-					startFile{"kernel.py", python.Starter},
-					startFile{"opdiff_adapter.py", python.Adapter},
-					startFile{"opdiff_layout.py", python.Layout},
-					startFile{"opdiff_testing.py", python.Testing})
+					startFile{"kernel.py", python.Starter(operator)}, adapter...)
 			case "c":
 				return in.writeStart("it is C++ too", "cc -O2 kernel.c -o kernel -lm && "+report.ShellLine(in.program, "check", "--", "./kernel"),
-					startFile{"kernel.c", c.Starter},
+					startFile{"kernel.c", map[string]string{deltarule.Name: c.Starter}[operator]},
 					startFile{"opdiff.h", c.Header})
 			}
 			return fmt.Errorf("--lang is %q, want python or c", lang)
 		},
 	}
 	command.Flags().StringVar(&lang, "lang", "python", "the kernel's `LANGUAGE`: python, or c for C, C++, CUDA and AscendC")
+	if len(in.Operators) > 0 {
+		operator = in.Operators[0].Name
+	}
+	command.Flags().StringVar(&operator, "op", operator, "the operator's `NAME`")
 	return command
 }
 
@@ -50,8 +58,9 @@ func (in *invocation) writeStart(remark, checkLine string, starter startFile, ad
 			return err
 		}
 	}
-	if _, err := campaign.Operator(in.Operators, deltarule.Name); err != nil {
-		return nil // the starter is of no use to a command with other operators
+	if starter.text == "" {
+		fmt.Fprintf(in.Stdout, "\nThis operator has no starter; the top of %s shows how to write %s.\n", adapter[0].name, starter.name)
+		return nil
 	}
 	if err := in.writeNew(starter.name, starter.text); err != nil {
 		return err

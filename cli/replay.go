@@ -29,7 +29,7 @@ func (in *invocation) shrinkCommand() *cobra.Command {
 		Use:   "shrink [flags] CASE... [--variant NAME | --target NAME | -- COMMAND ARG...]",
 		Short: "Shrink and explain saved cases, such as those made from dumps",
 		Long: `Shrink is replay that goes on with each case that fails, as check would. A dump's own
-tensors are sliced down to a few sequences, heads and tokens. It exits as check does.`,
+tensors are sliced down to the few rows, heads or tokens that fail. It exits as check does.`,
 		Example: "  opdiff shrink opdiff-out/wrong-4d1a27c9e0.case.json -- python3 kernel.py",
 	})
 	command.Flags().StringVar(&flags.config.Dir, "out", defaultOut, "save the smaller cases in `DIR`")

@@ -17,7 +17,7 @@ import (
 // depend on it, so no result of it may ever change.
 const recipe = 1
 
-var regimes = []string{"positive", "constant", "outliers", "zero-rows", "tiny", "large"}
+var regimes = []string{"positive", "constant", "outliers", "zero-rows", "tiny", "large", "offset"}
 
 func (s Spec) plan() plan.Plan {
 	p := plan.Plan{Space: &shapes.Space{Cost: s.cost, Elements: s.elements}, Classes: shapes.Classes{}, Budget: 2e6, Recipe: recipe}
@@ -116,6 +116,8 @@ func fill(row []float64, regime string, stream shapes.Stream) {
 		switch {
 		case regime == "positive":
 			row[i] = math.Abs(x)
+		case regime == "offset":
+			row[i] = x + 1000
 		case regime == "constant":
 			row[i] = row[0]
 		case regime == "outliers" && other.IntN(48) == 0:

@@ -28,7 +28,8 @@ type Spec struct {
 
 	// Terms is optional. It fills in, for each output element, the size of the largest term that a
 	// sound kernel may add to get it. That is needed only for a cancellation
-	// that does not depend on the inputs, as in 1 + tanh(x).
+	// that does not depend on the inputs, as in 1 + tanh(x), or for a rounded value that comes from an
+	// index, such as RoPE's angle: there it is the input times the angle.
 	Terms func(Data[float64])
 }
 
@@ -65,6 +66,8 @@ func (s Spec) Operator() (*op.Operator, error) {
 		names := append([]string{"", ""}, output.Shape...)
 		operator.Maps[output.Name] = [2]string(names[len(names)-2:])
 	}
+	operator.Caveat = "the default error bound does not allow for rounding an index, as in an angle, or for a step, as in quantising; " +
+		"if the kernel is sound, set Terms or replace the Oracle"
 	operator.Dumps = s.dumps()
 	largest := shapes.Shape{Axes: map[string]int{}}
 	for _, axis := range s.Axes {

@@ -191,7 +191,7 @@ func TestABadSpecIsRefused(t *testing.T) {
 
 func TestGoldenRecipe(t *testing.T) {
 	digest, operator := sha256.New(), spec(gelu).MustOperator()
-	for _, regime := range []string{"", "positive", "constant", "outliers", "zero-rows", "tiny", "large"} {
+	for _, regime := range []string{"", "positive", "constant", "outliers", "zero-rows", "tiny", "large", "offset"} {
 		call, err := operator.Build(shapes.Case{Shape: shapes.Shape{Axes: map[string]int{"rows": 7, "cols": 61}}, DType: tensor.F32, Recipe: 1, Seed: 5,
 			Values: shapes.Compact(map[string]string{"x": regime})})
 		if err != nil {
@@ -199,7 +199,7 @@ func TestGoldenRecipe(t *testing.T) {
 		}
 		digest.Write(tensor.File{Tensors: call.Tensors, Metadata: call.Attrs}.Encode())
 	}
-	if got := fmt.Sprintf("%.8x", digest.Sum(nil)); got != "4e4392f9c26653a6" {
+	if got := fmt.Sprintf("%.8x", digest.Sum(nil)); got != "97b256d22b15b26d" {
 		t.Errorf("the recipe has changed: its digest is %s", got)
 	}
 }

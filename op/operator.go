@@ -42,6 +42,9 @@ type Operator struct {
 
 	// The rest is optional.
 
+	// Caveat is a note for findings of wrong values, if the error bound is known to be too tight for some sound kernels.
+	Caveat string
+
 	Features  []string // that a kernel can declare
 	Relations []Relation
 	Mistakes  []Mistake // the most telling first

@@ -52,8 +52,18 @@ func (c Capabilities) Arithmetic() oracle.Arithmetic {
 	return oracle.Arithmetic{Precision: c.Precision, RoundsPerToken: c.RoundsPerToken}
 }
 
-// Has reports whether c declares the feature.
-func (c Capabilities) Has(feature string) bool { return slices.Contains(c.Features, feature) }
+// Always turns a feature that may be sent into one that must be, as in "always_bias".
+const Always = "always_"
+
+// Has reports whether c declares the feature, with or without [Always].
+func (c Capabilities) Has(feature string) bool {
+	return slices.Contains(c.Features, feature) || c.Requires(feature)
+}
+
+// Requires reports whether every call must use the feature.
+func (c Capabilities) Requires(feature string) bool {
+	return slices.Contains(c.Features, Always+feature)
+}
 
 // Validate checks the fields whose values do not depend on the operator.
 func (c Capabilities) Validate() error {

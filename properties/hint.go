@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -81,7 +82,11 @@ func (e Exhibit) LeavesZeros() bool {
 
 func (e Exhibit) unwritten() Hint {
 	if output, fill, ok := e.filled(); ok {
-		return Hint{Unwritten, fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output, fill)}
+		meaning := fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output, fill)
+		if v := Judge(e.Want, e.Reply, Limits{}).Violation; fill == 0 && v != nil && math.Abs(v.Want) < 0x1p-14 {
+			meaning += ", or underflowed"
+		}
+		return Hint{Unwritten, meaning}
 	}
 	return Hint{}
 }

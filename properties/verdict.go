@@ -127,7 +127,7 @@ func describe(want *oracle.Output, check Check, m *measurement) (op.Kind, string
 		aligned   = 0.999 // a cosine from which only the magnitude is off
 	)
 	output, magnitude, metrics := want.Name, m.magnitude(), m.metrics(want.Name)
-	scaled := check == Bias || metrics.Cosine > aligned && math.Abs(magnitude-1) > 0.9*metrics.NRMSE
+	scaled := check == Bias || check != Element && metrics.Cosine > aligned && math.Abs(magnitude-1) > 0.9*metrics.NRMSE
 	if len(want.Values) < 4 {
 		// Any small error in so few elements looks like a factor.
 		scaled = scaled && (magnitude < 0.95 || magnitude > 1.5)

@@ -1,7 +1,7 @@
 // Package python holds the Python files that opdiff init writes.
 package python
 
-import _ "embed"
+import "embed"
 
 // Adapter is opdiff_adapter.py, which serves a Python function as a kernel.
 //
@@ -18,7 +18,17 @@ var Layout string
 //go:embed opdiff_testing.py
 var Testing string
 
-// Starter is a working NumPy kernel. It imports [Adapter] as opdiff_adapter.
-//
 //go:embed starter_kernel.py
-var Starter string
+var deltaRule string
+
+//go:embed starters/*.py
+var others embed.FS
+
+// Starter returns a working NumPy kernel for a built-in operator, or "". It imports [Adapter] as opdiff_adapter.
+func Starter(operator string) string {
+	if operator == "gated_delta_rule" {
+		return deltaRule
+	}
+	text, _ := others.ReadFile("starters/" + operator + "_kernel.py")
+	return string(text)
+}

@@ -118,7 +118,8 @@ _OPERATORS = {
             "scale",
         )._with("no_g, gk:gk, accepted:num_accepted_tokens, padding_slots, empty_seq"),
         Operator("matmul", "a, b, bias, group_sizes, a_scale, b_scale", "out")._with(
-            "trans_a, trans_b, nz, bias:bias, grouped:group_sizes, mxfp8:a_scale, mxfp4:a_scale",
+            "trans_a, trans_b, nz_a, nz_b, bias:bias, grouped:group_sizes, "
+            "mxfp8_e4m3:a_scale, mxfp8_e5m2:a_scale, mxfp4:a_scale",
             **dict.fromkeys(("m", "n", "k"), _size),
             **dict.fromkeys(("trans_a", "trans_b"), _flag),
             **dict.fromkeys(("format_a", "format_b"), _layout),

@@ -11,13 +11,17 @@ type Coverage struct {
 	DTypes    map[tensor.DType]int    // cases of each
 	Settings  map[string]int          // the same, by option or regime, as "gates=usual"
 	Relations map[string]int          // runs of each
+	Largest   shapes.Shape            // by cost, as no case has every axis at its largest
 }
 
 func newCoverage() Coverage {
-	return Coverage{map[string]shapes.Range{}, map[tensor.DType]int{}, map[string]int{}, map[string]int{}}
+	return Coverage{Sizes: map[string]shapes.Range{}, DTypes: map[tensor.DType]int{}, Settings: map[string]int{}, Relations: map[string]int{}}
 }
 
-func (v Coverage) add(space *shapes.Space, c shapes.Case) {
+func (v *Coverage) add(space *shapes.Space, c shapes.Case) {
+	if v.Largest.Axes == nil || space.Cost(c.Shape) > space.Cost(v.Largest) {
+		v.Largest = c.Shape
+	}
 	widen := func(axis string, n int) {
 		seen, ok := v.Sizes[axis]
 		if !ok {

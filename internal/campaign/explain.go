@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -129,18 +128,19 @@ func (e *explainer) needs(roomy shapes.Case) map[string]string {
 		if survives(func(c shapes.Case) shapes.Case { return c.Without(name) }) || c.Options[name] == "" && e.ask(roomy.Without(name)) == shapes.Fails {
 			continue
 		}
-		needs[name] = c.Settings()[name]
-		if number, err := strconv.ParseFloat(c.Options[name], 64); err == nil {
-			other := maps.Clone(c.Options)
-			other[name] = fmt.Sprintf("%.3g", number*0.3)
-			change := func(c shapes.Case) shapes.Case {
-				c.Options = other
-				return c
+		failing, others := []string{c.Settings()[name]}, e.otherChoices(c, name)
+		for _, choice := range others {
+			change := func(c shapes.Case) shapes.Case { return withChoice(c, name, choice) }
+			if survives(change) || !c.Shape.Covers(roomy.Shape) && roomy.Settings()[name] != "" && e.ask(change(roomy)) == shapes.Fails {
+				failing = append(failing, choice)
 			}
-			// An operator may take only some numbers.
-			if _, err := e.operator.Build(change(c)); err == nil && survives(change) {
-				needs[name] = anyValue
-			}
+		}
+		switch {
+		case len(failing) > len(others) && e.operator.Admits(c.Without(name), e.caps) != nil: // every call has it
+		case len(failing) > len(others) && len(others) > 0:
+			needs[name] = anyValue
+		default:
+			needs[name] = strings.Join(slices.Sorted(slices.Values(failing)), "|")
 		}
 	}
 	var failing []string
@@ -159,6 +159,35 @@ func (e *explainer) needs(roomy shapes.Case) map[string]string {
 		return nil
 	}
 	return needs
+}
+
+// otherChoices returns what else the generator gives a setting that c has. One other stands for all numbers.
+func (e *explainer) otherChoices(c shapes.Case, name string) (others []string) {
+	const draws = 600
+	own := c.Settings()[name]
+	for number := range draws {
+		drawn, _ := e.draw(e.region, number)
+		if choice := drawn.Settings()[name]; choice != "" && choice != own && !slices.Contains(others, choice) {
+			others = append(others, choice)
+		}
+	}
+	if _, err := strconv.ParseFloat(own, 64); err == nil {
+		others = others[:min(len(others), 1)]
+	}
+	return slices.DeleteFunc(others, func(choice string) bool {
+		_, err := e.operator.Build(withChoice(c, name, choice))
+		return err != nil
+	})
+}
+
+func withChoice(c shapes.Case, name, choice string) shapes.Case {
+	c.Options, c.Values = maps.Clone(c.Options), maps.Clone(c.Values)
+	if c.Options[name] != "" {
+		c.Options[name] = choice
+	} else {
+		c.Values[name] = choice
+	}
+	return c
 }
 
 const dtypeKey, anyValue = "dtype", "any"

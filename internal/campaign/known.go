@@ -1,7 +1,9 @@
 package campaign
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -173,5 +175,21 @@ func (r *run) scoreRules() {
 				side.Held++
 			}
 		}
+		r.withdrawUnearned(f)
+	}
+}
+
+// withdrawUnearned takes away a rule that its own test refutes, or that claims every shape without one.
+func (r *run) withdrawUnearned(f *Finding) {
+	const fewestToRefute = 6
+	conditions, inside := strings.Join(f.Region.Rule.Conditions(), ","), f.Region.Inside
+	switch {
+	case inside.Of >= fewestToRefute && 3*inside.Held < inside.Of:
+		f.Region, f.Notes = nil, append(f.Notes, fmt.Sprintf("it depends on the values, and has no rule: within the best guess, %s, only %d of %d fresh cases failed",
+			cmp.Or(conditions, "every shape"), inside.Held, inside.Of))
+	case conditions == "" && inside.Of == 0 && len(f.Region.Failing) < 2:
+		f.Region, f.Notes = nil, append(f.Notes, "it has no rule, as no other shape could be tried; a longer --explain-time may give one")
+	case r.Where != "":
+		f.Notes = append(f.Notes, "the rule speaks only of shapes within "+r.Where)
 	}
 }

@@ -18,6 +18,9 @@ import (
 const roundingNote = "as found, this was within the limits for a kernel that rounds its state after every token; " +
 	"declare rounds_state=token only if yours does"
 
+const precisionNote = "as found, this was within the limits for precision=same; declare that only if your kernel truncates, " +
+	"or has intermediate values in the activation type"
+
 const faintNote = "the error is close to its limit, so this is where it begins to show; the bug may reach further"
 
 // pursue turns a failure into a finding: it shrinks it, merges it if it is a
@@ -105,11 +108,21 @@ func (r *run) save(f *Finding, found []shapes.Case) {
 	}
 }
 
-func (r *run) roundingNotes(o outcome) []string {
-	if o.Kind == op.Wrong && !r.caps.RoundsPerToken && r.Peer == nil && r.passesWith(o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
-		return []string{roundingNote}
+// roundingNotes say what a sound kernel would have to declare, or its operator allow, to err as o does.
+func (r *run) roundingNotes(o outcome) (notes []string) {
+	if o.Kind != op.Wrong || r.Peer != nil {
+		return nil
 	}
-	return nil
+	if !r.caps.RoundsPerToken && r.passesWith(o, oracle.Arithmetic{Precision: r.caps.Precision, RoundsPerToken: true}) {
+		notes = append(notes, roundingNote)
+	}
+	if r.caps.Precision.For(o.DType) != oracle.Same.For(o.DType) && r.passesWith(o, oracle.Arithmetic{RoundsPerToken: r.caps.RoundsPerToken}) {
+		notes = append(notes, precisionNote)
+	}
+	if r.operator.Caveat != "" {
+		notes = append(notes, r.operator.Caveat)
+	}
+	return notes
 }
 
 // passesWith reports whether the reply would have passed under another declaration.

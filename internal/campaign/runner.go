@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -110,7 +111,13 @@ func (r *Runner) Deepen(c, edge, neighbour shapes.Case, tile int) (path []shapes
 func PlainCases(runners []*Runner, shape shapes.Shape, dtype tensor.DType, seed uint64) (cases []shapes.Case, err error) {
 	first := runners[0].run
 	c, err := first.draw(first.region, 0) // for its recipe
-	c.Shape, c.Options, c.Values, c.Seed = shape, nil, nil, seed
+	for _, name := range slices.Sorted(maps.Keys(c.Settings())) {
+		// What a build declares as always there stays.
+		if plainer := c.Without(name); first.operator.Admits(plainer, first.caps) == nil {
+			c = plainer
+		}
+	}
+	c.Shape, c.Seed = shape, seed
 	for _, declared := range slices.Backward(first.caps.Activations()) {
 		if !slices.ContainsFunc(runners, func(r *Runner) bool { return !slices.Contains(r.run.caps.Activations(), declared) }) {
 			c.DType = declared

@@ -38,7 +38,7 @@ func (p *page) rule(f *campaign.Finding) {
 		tested += fmt.Sprintf(", and %d of %d just outside it did not", g.Outside.Held, g.Outside.Of)
 	}
 	if g.Inside.Of == 0 {
-		tested = "it was not tested on fresh cases"
+		tested = "it was not tested on fresh cases, for want of them or of --explain-time"
 	}
 	p.lines("rule", "", append(lines, tested))
 }
@@ -184,6 +184,9 @@ func (p *page) coverage(r *campaign.Result) {
 		types = append(types, string(dtype))
 	}
 	lines := []string{fmt.Sprintf("%s; %s; %d regimes and options", strings.Join(sizes, ", "), listOf(types, "and"), len(r.Covered.Settings))}
+	if len(sizes) > 1 && r.Covered.Largest.Axes != nil {
+		lines = append(lines, "not all at once: the largest case is "+r.Operator.Space.Format(r.Covered.Largest))
+	}
 	if relations := slices.Sorted(maps.Keys(r.Covered.Relations)); relations != nil {
 		lines = append(lines, "the relations "+strings.Join(relations, ", "))
 	}

@@ -14,13 +14,15 @@ const Name = "matmul"
 
 // The features that a kernel can declare.
 const (
-	TransA  = "trans_a" // a may be stored as [K, M]
-	TransB  = "trans_b" // b may be stored as [N, K]
-	NZ      = "nz"      // either operand may be stored in fractals
-	Bias    = "bias"
-	Grouped = "grouped" // group_sizes may split M among several b; a group may be empty
-	MXFP8   = "mxfp8"
-	MXFP4   = "mxfp4"
+	TransA    = "trans_a" // a may be stored as [K, M]
+	TransB    = "trans_b" // b may be stored as [N, K]
+	NZA       = "nz_a"    // a may be stored in fractals
+	NZB       = "nz_b"
+	Bias      = "bias"
+	Grouped   = "grouped" // group_sizes may split M among several b; a group may be empty
+	MXFP8E4M3 = "mxfp8_e4m3"
+	MXFP8E5M2 = "mxfp8_e5m2"
+	MXFP4     = "mxfp4"
 )
 
 // Inputs is one call. The operands stay as they were sent, as reading them is part of a kernel's job.

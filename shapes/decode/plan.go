@@ -52,6 +52,12 @@ func Plan() plan.Plan {
 			spare:       {span(1, 3)},
 		},
 		Boxes: boxes(),
+		// Pools of millions of elements, in which offsets outgrow narrow types, and a batch of many heads.
+		Large: []shapes.Box{
+			box(span(1, 1), span(4, 6), shapes.Exactly(32), shapes.Exactly(128), shapes.Exactly(128)).With("hqk", shapes.Exactly(16)).With(spare, span(3, 4)),
+			box(span(1, 2), span(33, 70), span(8, 16), span(16, 32), span(16, 32)),
+			box(span(1, 2), span(8, 17), span(1, 2), shapes.Exactly(128), shapes.Exactly(128)).With(spare, span(40, 70)),
+		},
 		Options: []plan.Setting{
 			{Name: "scale", Choices: []string{"1", "0.3", "0.017", "2.5"}, Percent: 45},
 			{Name: "g", Choices: []string{"absent"}, Percent: 15, Needs: needs(decode.NoG, "absent")},

@@ -37,12 +37,9 @@ func Space() *shapes.Space {
 func Operator() *op.Operator {
 	o := Plan().Operator(matmul.Name, build)
 	region, admits := o.Region, o.Admits
-	grouped := func(caps op.Capabilities) bool {
-		return caps.Has(matmul.Grouped) || caps.Has(plan.Always+matmul.Grouped)
-	}
 	o.Region = func(caps op.Capabilities) (*shapes.Region, error) {
 		r, err := region(caps)
-		if err != nil || grouped(caps) {
+		if err != nil || caps.Has(matmul.Grouped) {
 			return r, err
 		}
 		if r, err = r.Where("groups==1"); err != nil {
@@ -51,7 +48,7 @@ func Operator() *op.Operator {
 		return r, nil
 	}
 	o.Admits = func(c shapes.Case, caps op.Capabilities) error {
-		if c.Shape.Axes["groups"] > 1 && !grouped(caps) {
+		if c.Shape.Axes["groups"] > 1 && !caps.Has(matmul.Grouped) {
 			return fmt.Errorf("it needs the feature %s, which the kernel does not declare", matmul.Grouped)
 		}
 		return admits(c, caps)
@@ -66,7 +63,7 @@ func Plan() plan.Plan {
 	}
 	e4m3, e5m2, e2m1 := string(matmul.E4M3), string(matmul.E5M2), string(matmul.E2M1)
 	return plan.Plan{
-		Space: Space(), Recipe: recipe, Budget: 8e6, Boxes: boxes(),
+		Space: Space(), Recipe: recipe, Budget: 8e6, Boxes: boxes(), Large: large(),
 		Classes: shapes.Classes{
 			"m":      {span(1, 16), span(17, 64), span(65, 260)},
 			"n":      {span(1, 16), span(17, 128), span(129, 260)},
@@ -77,12 +74,12 @@ func Plan() plan.Plan {
 			// At even odds each of the 16 ways to store the operands is as likely as the others.
 			option("trans_a", "on", matmul.TransA, 50),
 			option("trans_b", "on", matmul.TransB, 50),
-			option("format_a", "nz", matmul.NZ, 50),
-			option("format_b", "nz", matmul.NZ, 50),
+			option("format_a", "nz", matmul.NZA, 50),
+			option("format_b", "nz", matmul.NZB, 50),
 			option("bias", "present", matmul.Bias, 50),
 			option("group_sizes", "present", matmul.Grouped, 10), // even for one group
 			{Name: "mx", Choices: []string{e4m3, e5m2, e2m1}, Percent: 40,
-				Needs: map[string]string{e4m3: matmul.MXFP8, e5m2: matmul.MXFP8, e2m1: matmul.MXFP4}},
+				Needs: map[string]string{e4m3: matmul.MXFP8E4M3, e5m2: matmul.MXFP8E5M2, e2m1: matmul.MXFP4}},
 		},
 		Values: []plan.Setting{
 			{Name: "signs", Choices: []string{"positive", "halves", "alternating", "opposed"}, Percent: 40},
@@ -98,10 +95,23 @@ func Plan() plan.Plan {
 
 func span(lo, hi int) shapes.Range { return shapes.Range{Lo: lo, Hi: hi} }
 
-func boxes() []shapes.Box {
-	box := func(m, n, k, groups shapes.Range) shapes.Box {
-		return shapes.Box{"m": m, "n": n, "k": k, "groups": groups}
+func box(m, n, k, groups shapes.Range) shapes.Box {
+	return shapes.Box{"m": m, "n": n, "k": k, "groups": groups}
+}
+
+// large returns grids of many output tiles, which a kernel's block order must cover, and groups of several tiles.
+func large() []shapes.Box {
+	one := span(1, 1)
+	return []shapes.Box{
+		box(span(513, 1100), span(513, 1100), span(1, 33), one),
+		box(span(257, 300), span(257, 300), span(257, 300), one),
+		box(span(2049, 2400), span(257, 300), span(1, 17), one),
+		box(span(257, 300), span(2049, 2400), span(1, 17), one),
+		box(span(780, 2100), span(129, 260), span(33, 130), span(2, 3)),
 	}
+}
+
+func boxes() []shapes.Box {
 	one, few, tiles := span(1, 1), span(1, 17), span(1, 260)
 	general := []shapes.Box{
 		box(few, few, span(1, 70), one),

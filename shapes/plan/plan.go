@@ -15,8 +15,7 @@ import (
 	"github.com/opdiff/opdiff/tensor"
 )
 
-// Always turns a feature that may be sent into one that must be, as in "always_bias".
-const Always = "always_"
+const largeEvery = 50
 
 // A Plan says which cases an operator gets.
 type Plan struct {
@@ -26,6 +25,8 @@ type Plan struct {
 	Classes shapes.Classes
 	Boxes   []shapes.Box
 	Budget  float64 // the cost of the largest case; most are far smaller
+	// Large holds boxes beyond the budget, such as several tiles along every axis. One case in 50 takes them in turn.
+	Large []shapes.Box
 
 	Options, Values []Setting
 	// Revealing holds values that each expose one path of the operator, beside the plain ones.
@@ -84,6 +85,8 @@ func (p Plan) draw(t *rapid.T, region *shapes.Region, caps op.Capabilities, trip
 	box, budget, plainPercent := p.Classes.Small(), p.Budget, 60 // the first cases are there for their shape
 	switch {
 	case number == 0:
+	case number%largeEvery == largeEvery-1 && number > len(triples) && len(p.Large) > 0:
+		box, budget = p.Large[number/largeEvery%len(p.Large)], 4*budget
 	case number <= len(triples):
 		box = triples[number-1]
 	default:
@@ -115,14 +118,14 @@ func drawSettings(t *rapid.T, settings []Setting, caps op.Capabilities, plain bo
 func (s Setting) allowed(caps op.Capabilities) []string {
 	return slices.DeleteFunc(slices.Clone(s.Choices), func(choice string) bool {
 		feature := s.Needs[choice]
-		return feature != "" && !caps.Has(feature) && !caps.Has(Always+feature)
+		return feature != "" && !caps.Has(feature)
 	})
 }
 
 // required returns the choices of which every call must have one, if the kernel asks for that.
 func (s Setting) required(caps op.Capabilities) []string {
 	return slices.DeleteFunc(slices.Clone(s.Choices), func(choice string) bool {
-		return s.Needs[choice] == "" || !caps.Has(Always+s.Needs[choice])
+		return s.Needs[choice] == "" || !caps.Requires(s.Needs[choice])
 	})
 }
 

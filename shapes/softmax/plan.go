@@ -25,7 +25,11 @@ func Plan() plan.Plan {
 			"rows": {{Lo: 1, Hi: 2}, {Lo: 2, Hi: 8}, {Lo: 9, Hi: 130}},
 			"cols": {{Lo: 1, Hi: 16}, {Lo: 17, Hi: 130}, {Lo: 131, Hi: 1030}, {Lo: 1031, Hi: 8200}},
 		},
-		Boxes:  boxes(),
+		Boxes: boxes(),
+		Large: []shapes.Box{
+			{"rows": {Lo: 257, Hi: 520}, "cols": {Lo: 1025, Hi: 2100}},
+			{"rows": {Lo: 17, Hi: 33}, "cols": {Lo: 16_385, Hi: 33_000}}, // several long rows for each core
+		},
 		Budget: 2e5,
 		Options: []plan.Setting{{
 			Name: "mask", Choices: []string{"scattered", "leading", "trailing", "all-kept"}, Percent: 45,

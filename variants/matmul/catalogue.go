@@ -43,17 +43,17 @@ func Catalogue() []catalogue.Variant {
 func declare(name string, precision oracle.Precision, features ...string) op.Capabilities {
 	return op.Capabilities{
 		Op: matmul.Name, Name: name, DTypes: []tensor.DType{tensor.F32, tensor.F16, tensor.BF16}, Precision: precision,
-		Features: append(features, matmul.TransA, matmul.TransB, matmul.NZ, matmul.Bias, matmul.Grouped),
+		Features: append(features, matmul.TransA, matmul.TransB, matmul.NZA, matmul.NZB, matmul.Bias, matmul.Grouped),
 	}
 }
 
 func inGo(name, summary string, kernel plain) catalogue.Variant {
-	caps := declare(name, kernel.precision, matmul.MXFP8, matmul.MXFP4)
+	caps := declare(name, kernel.precision, matmul.MXFP8E4M3, matmul.MXFP8E5M2, matmul.MXFP4)
 	return catalogue.Variant{Name: name, Op: matmul.Name, Sound: true, Summary: summary, Target: matmul.Target(caps, kernel.run)}
 }
 
 func inMX(name, summary string, f fault) catalogue.Variant {
-	caps := declare(name, oracle.F32, "always_"+matmul.MXFP8, "always_"+matmul.MXFP4)
+	caps := declare(name, oracle.F32, op.Always+matmul.MXFP8E4M3, op.Always+matmul.MXFP8E5M2, op.Always+matmul.MXFP4)
 	return catalogue.Variant{Name: name, Op: matmul.Name, Sound: f == sound, Summary: summary, Target: matmul.Target(caps, blockScaled{f}.run)}
 }
 
