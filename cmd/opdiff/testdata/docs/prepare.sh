@@ -10,7 +10,7 @@ printf '#!/bin/sh\nshift 2\nexec "$@"\n' >tools/ssh
 
 # The starter kernel, wrong from 65 tokens on in a build that has the bug.
 sed 's/^    return out, final_state.*/    import os\
-    if os.path.exists("bug") or "v3" in os.environ.get("ASCEND_CUSTOM_OPP_PATH", ""):\
+    if "v3" in os.environ.get("ASCEND_CUSTOM_OPP_PATH", "v3" * os.path.exists("bug")):\
         out[64:] = 0\
 &/' "$ROOT/python/starter_kernel.py" >kernel.py
 cp "$ROOT/python/starter_kernel.py" old/kernel.py
