@@ -96,7 +96,11 @@ func splitHeader(data []byte) (entries map[string]json.RawMessage, body []byte, 
 	if size > maxHeaderBytes {
 		return nil, nil, fmt.Errorf("safetensors header of %d bytes is over the limit of %d", size, maxHeaderBytes)
 	}
-	if json.Unmarshal(rest[:size], &entries) != nil || entries == nil {
+	err = json.Unmarshal(rest[:size], &entries)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, nil, fmt.Errorf("safetensors header is not a JSON object: at byte %d, %w", syntax.Offset, err)
+	}
+	if err != nil || entries == nil {
 		return nil, nil, errors.New("safetensors header is not a JSON object")
 	}
 	return entries, rest[size:], nil

@@ -56,15 +56,16 @@ func withHeader(header string, bodyBytes int) []byte {
 }
 
 var badFiles = map[string][]byte{
-	"only 3 bytes":      {1, 2, 3},
-	"header claims":     []byte("plain text, not tensors"),
-	"not a JSON object": withHeader(`[1]`, 0),
-	"strings to string": withHeader(`{"__metadata__":{"scale":1}}`, 0),
-	"needs a dtype":     withHeader(`{"x":{"shape":[1]}}`, 4),
-	"truncated":         withHeader(`{"x":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}`, 7),
-	"takes 12 bytes":    withHeader(`{"x":{"dtype":"F32","shape":[3],"data_offsets":[0,8]}}`, 8),
-	"negative size":     withHeader(`{"x":{"dtype":"F32","shape":[-1,-2],"data_offsets":[0,8]}}`, 8),
-	"offsets span 0":    withHeader(`{"x":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}}`, 0),
+	"only 3 bytes":       {1, 2, 3},
+	"header claims":      []byte("plain text, not tensors"),
+	"exceeded max depth": withHeader(strings.Repeat("[", 10_001), 0),
+	"not a JSON object":  withHeader(`[1]`, 0),
+	"strings to string":  withHeader(`{"__metadata__":{"scale":1}}`, 0),
+	"needs a dtype":      withHeader(`{"x":{"shape":[1]}}`, 4),
+	"truncated":          withHeader(`{"x":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}`, 7),
+	"takes 12 bytes":     withHeader(`{"x":{"dtype":"F32","shape":[3],"data_offsets":[0,8]}}`, 8),
+	"negative size":      withHeader(`{"x":{"dtype":"F32","shape":[-1,-2],"data_offsets":[0,8]}}`, 8),
+	"offsets span 0":     withHeader(`{"x":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}}`, 0),
 }
 
 func TestDecodeNamesTheCause(t *testing.T) {
