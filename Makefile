@@ -74,7 +74,7 @@ test-docs: build $(ENVS)/transformers/.ready $(ENVS)/remote/.ready
 # Each parser's fuzz target, for FUZZTIME.
 fuzz:
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
-		go test "./$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit; \
+		go test "./$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
 	done
 
 # The search for false alarms: CASES cases for every sound variant in plain Go.
