@@ -130,6 +130,9 @@ func (e *explainer) needs(roomy shapes.Case) map[string]string {
 		}
 		failing, others := []string{c.Settings()[name]}, e.otherChoices(c, name)
 		for _, choice := range others {
+			if e.f.Kind == op.Hang || time.Since(e.f.budget.started) > e.f.budget.time/3 {
+				break // the rule on the shape is worth more
+			}
 			change := func(c shapes.Case) shapes.Case { return withChoice(c, name, choice) }
 			if survives(change) || !c.Shape.Covers(roomy.Shape) && roomy.Settings()[name] != "" && e.ask(change(roomy)) == shapes.Fails {
 				failing = append(failing, choice)
