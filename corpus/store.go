@@ -52,7 +52,7 @@ func Save(dir string, c Case) (string, error) {
 func Load(path string) ([]Saved, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, named(path, err)
+		return nil, bounded.Named(path, err)
 	}
 	if !info.IsDir() {
 		return loadFile(path, true)
@@ -61,7 +61,7 @@ func Load(path string) ([]Saved, error) {
 	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		file := filepath.Join(path, name)
 		if err != nil {
-			return named(file, err)
+			return bounded.Named(file, err)
 		}
 		if entry.IsDir() || filepath.Ext(name) != ".json" || strings.HasPrefix(entry.Name(), ".") {
 			return nil
@@ -79,18 +79,18 @@ func loadFile(path string, mustBeCase bool) ([]Saved, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, named(path, err)
+		return nil, bounded.Named(path, err)
 	}
 	if !mustBeCase && !bytes.Contains(text, []byte(`"`+formatKey+`"`)) {
 		return nil, nil
 	}
 	c, err := Decode(text)
 	if err != nil {
-		return nil, named(path, err)
+		return nil, bounded.Named(path, err)
 	}
 	for i := range c.Calls {
 		if err := loadTensors(&c.Calls[i], filepath.Dir(path)); err != nil {
-			return nil, named(path, err)
+			return nil, bounded.Named(path, err)
 		}
 	}
 	return []Saved{{c, path}}, nil
@@ -109,14 +109,7 @@ func loadTensors(c *shapes.Case, dir string) error {
 		*c.Recorded, err = tensor.Decode(data)
 	}
 	if err != nil {
-		return errors.New(named(c.Tensors, err).Error()) // the case itself does exist
+		return errors.New(bounded.Named(c.Tensors, err).Error()) // the case itself does exist
 	}
 	return nil
-}
-
-func named(path string, err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("%s: %w", path, err)
 }

@@ -87,6 +87,17 @@ func IsActivation(dtype tensor.DType) bool {
 // InProcess returns the Target of a kernel that needs no starting.
 func InProcess(caps Capabilities, kernel Kernel) Target { return inProcess{caps, kernel} }
 
+// Typed is InProcess for a kernel that takes its calls parsed.
+func Typed[In any](caps Capabilities, parse func(Call) (In, error), answer func(In) Reply) Target {
+	return InProcess(caps, KernelFunc(func(_ context.Context, call Call) (Reply, error) {
+		in, err := parse(call)
+		if err != nil {
+			return Reply{}, err
+		}
+		return answer(in), nil
+	}))
+}
+
 type inProcess struct {
 	caps   Capabilities
 	kernel Kernel

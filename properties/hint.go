@@ -83,12 +83,17 @@ func (e Exhibit) LeavesZeros() bool {
 func (e Exhibit) unwritten() Hint {
 	if output, fill, ok := e.filled(); ok {
 		meaning := fmt.Sprintf("every wrong element of %s is %.5g, as if it was never stored", output, fill)
-		if v := Judge(e.Want, e.Reply, Limits{}).Violation; fill == 0 && v != nil && math.Abs(v.Want) < 0x1p-14 {
+		if fill == 0 && e.missesATinyValue() {
 			meaning += ", or underflowed"
 		}
 		return Hint{Unwritten, meaning}
 	}
 	return Hint{}
+}
+
+func (e Exhibit) missesATinyValue() bool {
+	v := Judge(e.Want, e.Reply, Limits{}).Violation
+	return v != nil && math.Abs(v.Want) < 0x1p-14
 }
 
 // filled finds an output whose wrong elements are all the same number. A 1 is more often computed than left behind.

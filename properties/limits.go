@@ -6,7 +6,7 @@ import (
 )
 
 // The limits, in the oracle's error units. docs/verdict.md gives the reason
-// for each, and how close sound kernels come to it.
+// for each, and docs/figures.md how close sound kernels come to it.
 const (
 	rowLimit     = 32
 	elementLimit = 64 // in units of the element's share of its row

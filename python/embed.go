@@ -18,17 +18,11 @@ var Layout string
 //go:embed opdiff_testing.py
 var Testing string
 
-//go:embed starter_kernel.py
-var deltaRule string
-
-//go:embed starters/*.py
-var others embed.FS
+//go:embed starter_*.py
+var starters embed.FS
 
 // Starter returns a working NumPy kernel for a built-in operator, or "". It imports [Adapter] as opdiff_adapter.
 func Starter(operator string) string {
-	if operator == "gated_delta_rule" {
-		return deltaRule
-	}
-	text, _ := others.ReadFile("starters/" + operator + "_kernel.py")
+	text, _ := starters.ReadFile("starter_" + operator + ".py")
 	return string(text)
 }

@@ -383,7 +383,7 @@ class Starter(unittest.TestCase):
         fixtures = [decode(path.read_bytes()) for path in FIXTURES]
         plain = [f for f in fixtures if f.metadata["l2norm"] == "0" and "initial_state" in f.arrays]
         self.assertTrue(plain)
-        command = [sys.executable, HERE / "starter_kernel.py"]
+        command = [sys.executable, HERE / "starter_gated_delta_rule.py"]
         replies = successful_replies(command, *[frame(fixture.body) for fixture in plain])
         for fixture, reply in zip(plain, replies):
             for name in ("out", "final_state"):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from opdiff_adapter import Unsupported
 from opdiff_layout import layout
-from starter_kernel import kernel as reference
+from starter_gated_delta_rule import kernel as reference
 
 LIBRARIES = [np.array]
 if importlib.util.find_spec("torch"):

@@ -11,7 +11,7 @@ import pytest
 from opdiff_adapter import Unsupported
 from opdiff_layout import layout
 from opdiff_testing import CheckFailed, check
-from starter_kernel import kernel as starter
+from starter_gated_delta_rule import kernel as starter
 
 HERE = Path(__file__).resolve().parent
 SMALL = "len<=20,seqs<=3,hv<=4,dk<=20,dv<=20"
@@ -42,7 +42,7 @@ def transposed(query, key, value, beta, g, initial_state, actual_seq_lengths, sc
 
 
 def test_a_script_a_command_and_a_function_pass():
-    script = HERE / "starter_kernel.py"
+    script = HERE / "starter_gated_delta_rule.py"
     assert check(script, cases=20, where=SMALL)["cases"] == 20
     assert check([sys.executable, script], cases=5, seed=7, where=SMALL)["seed"] == "7"
     result = check(transposed, op="gated_delta_rule", cases=20, where=SMALL)

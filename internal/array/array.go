@@ -52,6 +52,15 @@ func Swap(t tensor.Tensor, a, b int) tensor.Tensor {
 	return Gather(t, shape, strides, 0)
 }
 
+// TransposeEach turns each matrix of rows×columns in values into its transpose, in place.
+func TransposeEach(values []float32, rows, columns int) {
+	for matrix := range slices.Chunk(values, rows*columns) {
+		for i, x := range slices.Clone(matrix) {
+			matrix[i%columns*rows+i/columns] = x
+		}
+	}
+}
+
 // Tile repeats one dimension as a whole, n times.
 func Tile(t tensor.Tensor, dim, n int) tensor.Tensor {
 	tiled := Gather(t, slices.Insert(slices.Clone(t.Shape), dim, n), slices.Insert(Strides(t.Shape), dim, 0), 0)

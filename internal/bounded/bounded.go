@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/opdiff/opdiff/internal/memory"
@@ -48,4 +49,15 @@ func ReadFile(path string, limit int64, what string) ([]byte, error) {
 func ReadText(path string, limit int64, what string) ([]byte, error) {
 	text, err := ReadFile(path, limit, what)
 	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+}
+
+// Named puts the path before an error, once.
+func Named(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if failed, ok := err.(*fs.PathError); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

@@ -275,7 +275,7 @@ func TestSavedCasesAloneEarnNoPassWhenTimeRunsOut(t *testing.T) {
 	}
 }
 
-// docs/verdict.md quotes these factors.
+// docs/figures.md quotes these factors.
 func TestSmallFactorsAreCaught(t *testing.T) {
 	t.Parallel()
 	for name, factor := range map[string]float64{"chunked-f32": 1.00001, "chunked-f16": 1.005, "chunked-bf16": 1.03, "recurrent-bf16": 1.05} {

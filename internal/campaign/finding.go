@@ -81,6 +81,9 @@ func (f *Finding) Saved(operator *op.Operator) corpus.Case {
 	return saved
 }
 
+// failedOnlyOnce counts the failure that was seen beside the runs that did not show it again.
+func (f *Finding) failedOnlyOnce() { f.Failed, f.Runs, f.once = 1, f.Runs+1, true }
+
 // NeedsFreshKernel reports whether the case fails only as a kernel's first calls.
 func (f *Finding) NeedsFreshKernel() bool {
 	return f.scene.cold && len(f.scene.before) == 0 && f.Case().Relation == ""

@@ -23,7 +23,7 @@ func (r *run) minimise(ctx context.Context, f *Finding, history []shapes.Case) e
 			return err
 		}
 		if !again {
-			f.Failed, f.Runs, f.once = 1, f.Runs+1, true
+			f.failedOnlyOnce()
 			f.Notes = append(f.Notes, "it never failed again, on a used kernel or a fresh one, so a replay will most likely pass")
 			return nil
 		}
@@ -83,7 +83,7 @@ func (r *run) shrinkAtItsRate(ctx context.Context, f *Finding) error {
 		}
 		if f.Failed == 0 {
 			// It failed when the shrinker took it.
-			f.Failed, f.Runs, f.once = 1, f.Runs+1, true
+			f.failedOnlyOnce()
 			return nil
 		}
 		if f.scene.rate == 0 || assumed > 0 && f.scene.rate > 0.6*assumed {

@@ -15,11 +15,10 @@ import (
 // Shrink is Check for given cases: it shrinks, explains and saves each that fails, and makes no new ones.
 func Shrink(ctx context.Context, config Config, cases []corpus.Saved) (*Result, error) {
 	config.Cases = len(cases)
-	result, err := conduct(ctx, config, func(r *run) error {
+	return conduct(ctx, config, func(r *run) error {
 		r.result.Replay = true
 		return r.checkSaved(ctx, cases)
 	})
-	return result, err
 }
 
 // pursueRecorded is pursue for a case with tensors of its own. It slices those down, and
@@ -29,7 +28,7 @@ func (r *run) pursueRecorded(ctx context.Context, c shapes.Case, o outcome, save
 	f.File, f.activity, f.budget = savedAt, "slicing", r.newBudget(cmp.Or(r.ShrinkTime, DefaultShrinkTime), maxFlakyShrinkCalls)
 	s, started := &slicer{run: r, ctx: ctx, f: f, last: o}, r.calls
 	if s.err = r.measure(ctx, f, fewestForARate); f.Failed == 0 {
-		f.Failed, f.Runs, f.once = 1, f.Runs+1, true
+		f.failedOnlyOnce()
 	}
 	for before := ""; before != f.Case().Tensors && !f.once; {
 		before = f.Case().Tensors

@@ -4,7 +4,6 @@ package dumpfile
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,13 +59,13 @@ func readPath(path string, raws []rawFile) (tensor.File, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		err = inFile(path, err)
+		err = bounded.Named(path, err)
 	case info.IsDir():
 		err = d.readFolder(path, raws)
 	case extension(path) == ".json":
 		_, err = d.readManifest(path)
 	default:
-		err = inFile(path, d.readFile(path, raws))
+		err = bounded.Named(path, d.readFile(path, raws))
 	}
 	if err != nil {
 		return tensor.File{}, err
@@ -101,17 +100,6 @@ func (d *dump) load(path string) ([]byte, error) {
 	}
 	d.loaded += int64(len(data))
 	return data, err
-}
-
-// inFile puts the path before an error, once.
-func inFile(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if failed, ok := err.(*fs.PathError); ok {
-		err = failed.Err
-	}
-	return fmt.Errorf("%s: %w", path, err)
 }
 
 func extension(path string) string { return strings.ToLower(filepath.Ext(path)) }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/opdiff/opdiff/internal/bounded"
 )
 
 // A file with one of these is never passed over: it may be the output that a crash cut short.
@@ -15,7 +17,7 @@ var dumpExtensions = []string{".safetensors", ".npy", ".npz", ".pt", ".pth", ".b
 func (d *dump) readFolder(folder string, raws []rawFile) error {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
-		return inFile(folder, err)
+		return bounded.Named(folder, err)
 	}
 	if len(entries) > maxEntries {
 		return fmt.Errorf("%s: its %d files are over the limit of %d", folder, len(entries), maxEntries)
@@ -37,7 +39,7 @@ func (d *dump) readFolder(folder string, raws []rawFile) error {
 		if name := entry.Name(); name != manifestName && !strings.HasPrefix(name, ".") {
 			path := filepath.Join(folder, name)
 			if err := d.readEntry(path, raws, described); err != nil {
-				return inFile(path, err)
+				return bounded.Named(path, err)
 			}
 		}
 	}

@@ -32,11 +32,11 @@ func (d *dump) readManifest(path string) (described []string, err error) {
 	d.source = filepath.Base(path)
 	text, err := bounded.ReadText(path, maxManifestBytes, "a manifest")
 	if err != nil {
-		return nil, inFile(path, err)
+		return nil, bounded.Named(path, err)
 	}
 	raws, err := d.decodeManifest(text)
 	if err != nil {
-		return nil, inFile(path, err)
+		return nil, bounded.Named(path, err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(raws)) {
 		file := filepath.Clean(raws[name].name)
@@ -44,7 +44,7 @@ func (d *dump) readManifest(path string) (described []string, err error) {
 			file = filepath.Join(filepath.Dir(path), file)
 		}
 		if err := d.readRaw(name, file, raws[name]); err != nil {
-			return nil, fmt.Errorf("%s: tensor %q: %w", path, name, inFile(file, err))
+			return nil, fmt.Errorf("%s: tensor %q: %w", path, name, bounded.Named(file, err))
 		}
 		described = append(described, file)
 	}

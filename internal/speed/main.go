@@ -1,4 +1,4 @@
-// Command speed measures the figures in docs/speed.md. `make bench` runs it.
+// Command speed measures the figures in docs/figures.md. `make bench` runs it.
 package main
 
 import (

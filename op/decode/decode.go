@@ -6,8 +6,6 @@
 package decode
 
 import (
-	"context"
-
 	"github.com/opdiff/opdiff/op"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/tensor"
@@ -111,12 +109,8 @@ func (in *Inputs) Reply(out, pool []float32) op.Reply {
 // the pool. The zero Capabilities declare f32, every shape and no optional feature.
 func Target(caps op.Capabilities, kernel func(in *Inputs) (out, pool []float32)) op.Target {
 	caps.Op = Name
-	return op.InProcess(caps, op.KernelFunc(func(_ context.Context, call op.Call) (op.Reply, error) {
-		in, err := Parse(call)
-		if err != nil {
-			return op.Reply{}, err
-		}
+	return op.Typed(caps, Parse, func(in *Inputs) op.Reply {
 		sizes := *in // the kernel may change its copy
-		return sizes.Reply(kernel(in)), nil
-	}))
+		return sizes.Reply(kernel(in))
+	})
 }

@@ -8,7 +8,6 @@
 package deltarule
 
 import (
-	"context"
 	"strconv"
 
 	"github.com/opdiff/opdiff/op"
@@ -95,12 +94,8 @@ func (in *Inputs) Reply(out, finalState []float32) op.Reply {
 // every shape and no optional feature.
 func Target(caps op.Capabilities, kernel func(in *Inputs) (out, finalState []float32)) op.Target {
 	caps.Op = Name
-	return op.InProcess(caps, op.KernelFunc(func(_ context.Context, call op.Call) (op.Reply, error) {
-		in, err := Parse(call)
-		if err != nil {
-			return op.Reply{}, err
-		}
+	return op.Typed(caps, Parse, func(in *Inputs) op.Reply {
 		sizes := *in // the kernel may change its copy
-		return sizes.Reply(kernel(in)), nil
-	}))
+		return sizes.Reply(kernel(in))
+	})
 }

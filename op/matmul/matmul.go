@@ -2,7 +2,6 @@
 package matmul
 
 import (
-	"context"
 	"strconv"
 
 	"github.com/opdiff/opdiff/op"
@@ -102,11 +101,8 @@ func (in *Inputs) Call() op.Call {
 // declare plain [M, K]·[K, N] in f32, of every size.
 func Target(caps op.Capabilities, kernel func(in *Inputs) (out []float32)) op.Target {
 	caps.Op = Name
-	return op.InProcess(caps, op.KernelFunc(func(_ context.Context, call op.Call) (op.Reply, error) {
-		in, err := Parse(call)
-		if err != nil {
-			return op.Reply{}, err
-		}
-		return op.Reply{Tensors: map[string]tensor.Tensor{"out": op.Output(in.DType, []int{in.M, in.N}, kernel(in))}}, nil
-	}))
+	return op.Typed(caps, Parse, func(in *Inputs) op.Reply {
+		dtype, shape := in.DType, []int{in.M, in.N}
+		return op.Reply{Tensors: map[string]tensor.Tensor{"out": op.Output(dtype, shape, kernel(in))}}
+	})
 }

@@ -2,7 +2,6 @@
 package softmax
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,12 +58,8 @@ func Parse(call op.Call) (*Inputs, error) {
 // Target makes a Go function checkable. The zero Capabilities declare f32, every size and no feature.
 func Target(caps op.Capabilities, kernel func(in *Inputs) (out []float32)) op.Target {
 	caps.Op = Name
-	return op.InProcess(caps, op.KernelFunc(func(_ context.Context, call op.Call) (op.Reply, error) {
-		in, err := Parse(call)
-		if err != nil {
-			return op.Reply{}, err
-		}
-		x := call.Tensors["x"]
-		return op.Reply{Tensors: map[string]tensor.Tensor{"out": op.Output(x.DType, x.Shape, kernel(in))}}, nil
-	}))
+	return op.Typed(caps, Parse, func(in *Inputs) op.Reply {
+		dtype, shape := in.DType, []int{in.Rows, in.Cols}
+		return op.Reply{Tensors: map[string]tensor.Tensor{"out": op.Output(dtype, shape, kernel(in))}}
+	})
 }

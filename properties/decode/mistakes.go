@@ -2,8 +2,8 @@ package decode
 
 import (
 	"math"
-	"slices"
 
+	"github.com/opdiff/opdiff/internal/array"
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/op/decode"
 	"github.com/opdiff/opdiff/tensor"
@@ -62,13 +62,8 @@ func (e *exchange) slotsFromBatch() bool {
 
 // transpose takes each head's memory as [Dk, Dv], and makes it [Dv, Dk].
 func (e *exchange) transpose() bool {
-	for _, pool := range [][]float32{e.State, e.pool} {
-		for state := range slices.Chunk(pool, e.Dk*e.Dv) {
-			for i, x := range slices.Clone(state) {
-				state[i%e.Dv*e.Dk+i/e.Dv] = x
-			}
-		}
-	}
+	array.TransposeEach(e.State, e.Dk, e.Dv)
+	array.TransposeEach(e.pool, e.Dk, e.Dv)
 	return min(e.Dk, e.Dv) > 1
 }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/opdiff/opdiff/internal/array"
 	"github.com/opdiff/opdiff/op"
 	rule "github.com/opdiff/opdiff/op/deltarule"
 	"github.com/opdiff/opdiff/tensor"
@@ -58,11 +59,7 @@ func mistake(name, meaning string, undo func(*exchange) bool) op.Mistake {
 
 // transpose takes each head's memory as [Dk, Dv], and makes it [Dv, Dk].
 func (e *exchange) transpose(states []float32) bool {
-	for state := range slices.Chunk(states, e.Dk*e.Dv) {
-		for i, x := range slices.Clone(state) {
-			state[i%e.Dv*e.Dk+i/e.Dv] = x
-		}
-	}
+	array.TransposeEach(states, e.Dk, e.Dv)
 	return states != nil && min(e.Dk, e.Dv) > 1
 }
 

@@ -62,7 +62,7 @@ func boxes() []shapes.Box {
 	// Twice as often as a vocabulary, so that the mean case stays cheap.
 	boxes = append(boxes, boxes...)
 	for _, vocabulary := range []int{32_000, 50_257, 128_256, 151_936} {
-		boxes = append(boxes, box(upTo(4), shapes.Range{Lo: vocabulary, Hi: vocabulary}))
+		boxes = append(boxes, box(upTo(4), shapes.Exactly(vocabulary)))
 	}
 	return boxes
 }

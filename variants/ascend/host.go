@@ -22,9 +22,6 @@ func Catalogue() (variants []catalogue.Variant) {
 	return variants
 }
 
-// Target returns the build on a device of its own.
-func (b Build) Target(config aicore.Config) op.Target { return b.variant().OnModel(config) }
-
 func (b Build) variant() catalogue.Variant {
 	caps := op.Capabilities{Op: deltarule.Name, Name: b.Name, DTypes: []tensor.DType{tensor.F16}, Features: []string{deltarule.NoG}}
 	if b.design == baseline {

@@ -11,7 +11,7 @@ func (k *kernel) epilogue(rows, own, columns span, weights int) {
 	if k.hasBias {
 		k.Duplicate(k.biasHalves, 0, aicore.Count(baseN))
 		k.Barrier()
-		k.copyExactly(k.biasHalves, k.bias.At(weights*k.n+columns.start), columns.size())
+		k.CopyRagged(k.biasHalves, k.bias.At(weights*k.n+columns.start), columns.size())
 		k.Barrier()
 		k.Cast(k.biasRow, k.biasHalves, aicore.Count(baseN))
 	}
@@ -33,18 +33,7 @@ func (k *kernel) epilogue(rows, own, columns span, weights int) {
 
 	k.Phase("store")
 	for i := range own.size() {
-		k.copyExactly(k.out.At((own.start+i)*k.n+columns.start), k.halves.At(i*baseN), columns.size())
+		k.CopyRagged(k.out.At((own.start+i)*k.n+columns.start), k.halves.At(i*baseN), columns.size())
 	}
 	k.Barrier()
-}
-
-// copyExactly moves n f16 elements. DMA takes whole blocks, so the scalar pipe moves the rest.
-func (k *kernel) copyExactly(dst, src aicore.Tensor, n int) {
-	whole := n / blockHalves * blockHalves
-	if whole > 0 {
-		k.Copy(dst, src, whole)
-	}
-	for i := whole; i < n; i++ {
-		k.Set(dst.At(i), k.Get(src.At(i)))
-	}
 }
