@@ -20,15 +20,15 @@ type family struct {
 }
 
 // sets returns the faults by set. Once something is tuned on the last, it takes a new set to measure by.
-// One test of hints was, so the last measures only cases and rules.
 func sets() map[string][]family {
 	return map[string][]family{
-		"first":  {firstPrefill(), firstDecode(), firstMatmul(), firstSoftmax(), firstRoPE(), firstConv(), firstRMSNorm(), firstAttention()},
-		"second": append(secondDeclared(), secondPrefill(), secondDecode(), secondMatmul(), secondSoftmax()),
-		"third":  append(thirdDeclared(), thirdPrefill(), thirdDecode(), thirdMatmul(), thirdSoftmax()),
-		"fourth": append(slices.Concat(fourthAttention(), fourthDeclared()), fourthPrefill(), fourthDecode(), fourthMatmul(), fourthSoftmax(), fourthAdd()),
-		"fifth":  append(slices.Concat(fifthAttention(), fifthDeclared()), fifthPrefill(), fifthDecode(), fifthMatmul(), fifthSoftmax(), fifthAdd()),
-		"sixth":  append(slices.Concat(sixthAttention(), sixthDeclared()), sixthPrefill(), sixthDecode(), sixthMatmul(), sixthSoftmax(), sixthAdd()),
+		"first":   {firstPrefill(), firstDecode(), firstMatmul(), firstSoftmax(), firstRoPE(), firstConv(), firstRMSNorm(), firstAttention()},
+		"second":  append(secondDeclared(), secondPrefill(), secondDecode(), secondMatmul(), secondSoftmax()),
+		"third":   append(thirdDeclared(), thirdPrefill(), thirdDecode(), thirdMatmul(), thirdSoftmax()),
+		"fourth":  append(slices.Concat(fourthAttention(), fourthDeclared()), fourthPrefill(), fourthDecode(), fourthMatmul(), fourthSoftmax(), fourthAdd()),
+		"fifth":   append(slices.Concat(fifthAttention(), fifthDeclared()), fifthPrefill(), fifthDecode(), fifthMatmul(), fifthSoftmax(), fifthAdd()),
+		"sixth":   append(slices.Concat(sixthAttention(), sixthDeclared()), sixthPrefill(), sixthDecode(), sixthMatmul(), sixthSoftmax(), sixthAdd()),
+		"seventh": append(slices.Concat(seventhAttention(), seventhDeclared()), seventhPrefill(), seventhDecode(), seventhMatmul(), seventhSoftmax(), seventhAdd()),
 	}
 }
 
@@ -80,7 +80,7 @@ func TestTheLastSetCitesNewReports(t *testing.T) {
 			cited[path.Base(f.source)]++ // some sources leave out the repository's owner
 		}
 	}
-	for _, f := range faultsOf(sets()["sixth"]) {
+	for _, f := range faultsOf(sets()["seventh"]) {
 		if cited[path.Base(f.source)] > 1 {
 			t.Errorf("%s: another fault cites %s", f.name, f.source)
 		}
