@@ -59,6 +59,13 @@ func TestAsC(t *testing.T) {
 	opdiff.Check(t, external.Command(program), opdiff.Cases(30), opdiff.Where("n<=2000"), opdiff.Dir(t.TempDir()))
 	testReplies(t, program, "host")
 	testConversions(t, open(t, program))
+	kernel := open(t, program)
+	for _, dtype := range []tensor.DType{tensor.F8E4M3, tensor.F8E5M2} {
+		x := tensor.New(dtype, 3)
+		if _, err := kernel.Run(t.Context(), call("peek", x, x)); !strings.Contains(fmt.Sprint(err), "7f") {
+			t.Errorf("the margin of %s is not NaN: %v", dtype, err)
+		}
+	}
 }
 
 func TestAsCPPOnAMockDevice(t *testing.T) {

@@ -136,7 +136,7 @@ static inline opdiff__type opdiff__type_of(int dtype) {
   const opdiff__type types[] = {
       {"F16", 2, 0x7D50}, {"BF16", 2, 0x7FA0}, {"F32", 4, 0x7FA5A5A0}, {"F64", 8, 0x7FF5A5A5A5A5A5A0u},
       {"BOOL", 1, a5}, {"U8", 1, a5}, {"I8", 1, a5}, {"U16", 2, a5}, {"I16", 2, a5},
-      {"U32", 4, a5}, {"I32", 4, a5}, {"U64", 8, a5}, {"I64", 8, a5}, {"F8_E4M3", 1, a5}, {"F8_E5M2", 1, a5}};
+      {"U32", 4, a5}, {"I32", 4, a5}, {"U64", 8, a5}, {"I64", 8, a5}, {"F8_E4M3", 1, 0x7F}, {"F8_E5M2", 1, 0x7F}};
   if (dtype < 0 || dtype > OPDIFF_F8_E5M2) opdiff__die("%d is not an opdiff_dtype", dtype);
   return types[dtype];
 }
@@ -268,7 +268,9 @@ static inline opdiff__buffer *opdiff__place(opdiff *od, const char *name, opdiff
   if (opdiff__lay_out(od, b)) b->dense = (unsigned char *)memcpy(opdiff__resize(NULL, tensor.bytes), contents, tensor.bytes);
   opdiff__type type = opdiff__type_of(tensor.dtype);
   size_t whole = b->blocks * b->length;
-  uint64_t poison = type.poison + od->buffers++ % 32; /* so that a copy between margins shows */
+  uint64_t salt = od->buffers++ % 32; /* so that a copy between margins shows */
+  int is_fp8 = tensor.dtype == OPDIFF_F8_E4M3 || tensor.dtype == OPDIFF_F8_E5M2; /* whose NaN has only its sign to spare */
+  uint64_t poison = type.poison + (is_fp8 ? salt % 2 << 7 : salt);
   unsigned char *sent = b->sent = (unsigned char *)opdiff__resize(NULL, whole);
   memcpy(sent, &poison, type.size);
   for (size_t done = type.size; done < whole; done *= 2) memcpy(sent + done, sent, done < whole - done ? done : whole - done);

@@ -61,7 +61,7 @@ func (f *runFlags) registerKernel(set *pflag.FlagSet) {
 func (f *runFlags) registerLimits(set *pflag.FlagSet) {
 	set.Float64Var(&f.config.Limits.MinCosine, "min-cosine", 0, "also fail a well-conditioned output whose cosine is lower")
 	set.Float64Var(&f.config.Limits.MaxNRMSE, "max-nrmse", 0, "also fail a well-conditioned output whose NRMSE is higher")
-	set.StringVar(&f.rule, "rule", "opdiff", "judge by a peer's rule instead: upstream, fla, torch or cann")
+	set.StringVar(&f.rule, "rule", "opdiff", "judge by another tool's tolerance instead: upstream, fla, torch or cann")
 }
 
 func (f *runFlags) validate() (err error) {
@@ -167,7 +167,7 @@ func isFile(path string) bool {
 	return err == nil && !info.IsDir()
 }
 
-// findPeer returns the rule with this name.
+// findPeer returns the tolerance with this name.
 func findPeer(name string) (*properties.Peer, error) {
 	var names []string
 	for _, peer := range properties.Peers() {
@@ -175,5 +175,5 @@ func findPeer(name string) (*properties.Peer, error) {
 			return &peer, nil
 		}
 	}
-	return nil, fmt.Errorf("unknown rule %q: use opdiff, %s", name, strings.Join(names, ", "))
+	return nil, fmt.Errorf("--rule has no tolerance %q: use opdiff, %s", name, strings.Join(names, ", "))
 }

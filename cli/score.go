@@ -14,9 +14,9 @@ func (in *invocation) scoreCommand() *cobra.Command {
 	var seed string
 	command := &cobra.Command{
 		Use:   "score [flags] [VARIANT...]",
-		Short: "Score opdiff's verdict and its peers' rules on the built-in kernels",
+		Short: "Score opdiff's verdict and other tools' tolerances on the built-in kernels",
 		Long: `Score runs the same cases on sound and faulty variants, and judges each reply by
-every rule. It also holds the rule and the hint of each finding against the truth.
+opdiff's limits and by each tolerance. It also checks each finding's rule and hint against the truth.
 By default it takes all but the builds of the Ascend prefill kernel, which takes some minutes.`,
 		Example:               "  opdiff score --cases 100",
 		DisableFlagsInUseLine: true,

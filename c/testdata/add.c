@@ -52,6 +52,10 @@ int main(int argc, char **argv) {
       for (int64_t i = 0; i < x->count; i++) set(out, i, get(x, i));
       continue;
     }
+    if (is("peek")) { /* the byte after x */
+      opdiff_error(od, "%x", ((unsigned char *)x->data)[x->bytes] & 0x7F);
+      continue;
+    }
     if (is("in place")) out = opdiff_return(x, "out");
     else out = opdiff_output(od, "out", x->dtype, x->rank, x->shape);
     if (is("scratch")) set(opdiff_scratch(od, "workspace", OPDIFF_F32, 4), 4, 0);
