@@ -68,6 +68,12 @@ func (h Hint) Test(operator *op.Operator, arithmetic oracle.Arithmetic, e Exhibi
 	}
 }
 
+// Dwarfs reports whether the rounding that a Coarser hint names would cause a far larger relative error than the reply has.
+func (h Hint) Dwarfs(e Exhibit) bool {
+	metrics := Judge(e.Want, e.Reply, Limits{}).Metrics
+	return !slices.ContainsFunc(metrics, func(m Metrics) bool { return m.NRMSE >= h.coarser.Roundoff()/32 })
+}
+
 func evidenceOf(explainsAFailure bool) Evidence {
 	if explainsAFailure {
 		return BearsOut

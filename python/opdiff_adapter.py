@@ -934,7 +934,7 @@ class _Allocations:
             if not rehoused:
                 return made
             place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
-            self.made.append((f"the {name} at {place}", *rehoused))
+            self.made.append((f"the tensor from {name}() at {place}, of shape", *rehoused))
             return rehoused[0]
 
         return guarded

@@ -123,6 +123,19 @@ func (n *node) countsFromOne() bool { return n.kind == '%' && n.left.kind == '-'
 // divides reports whether it is about the remainder of one axis by another.
 func (c condition) divides() bool { return c.left.kind == '%' && c.left.right.kind != number }
 
+// isException reports whether it leaves out one size of an axis.
+func (c condition) isException() bool {
+	return c.op == "!=" && c.left.name != "" && c.right.kind == number
+}
+
+// excludesOne reports whether it only asks that an axis be over 1.
+func (c condition) excludesOne() bool {
+	return c.op == ">=" && c.left.kind == fixedAxis && c.right.kind == number && c.right.n == 2
+}
+
+// splitsTile reports whether it is a bound on a remainder.
+func (c condition) splitsTile() bool { return c.modulus() > 0 && c.op != "==" && c.op != "!=" }
+
 func (c condition) isUpperBound() bool {
 	return c.op == "<=" && c.left.kind != '%' && c.right.kind == number
 }

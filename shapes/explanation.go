@@ -16,6 +16,8 @@ type Explanation struct {
 	Irrelevant []string
 	// Trials are fresh cases on which the finished rule was tested.
 	Trials []Trial
+	// Overreaches says that the rule takes in too many of the shapes that pass, however few those are.
+	Overreaches bool
 	// Failing are all the shapes that failed.
 	Failing []Shape
 	// DependsOnData says that a shape passed with some values, and failed with others.
@@ -57,7 +59,7 @@ type Trial struct {
 }
 
 func (x *exploring) explanation(trials []Trial) Explanation {
-	e := Explanation{Rule: x.rule, Trials: trials, DependsOnData: x.flips > 0, Showings: x.showings, Unfinished: x.cutShort, source: x}
+	e := Explanation{Rule: x.rule, Trials: trials, Overreaches: x.overreaches(), DependsOnData: x.flips > 0, Showings: x.showings, Unfinished: x.cutShort, source: x}
 	for _, c := range x.faded {
 		if !slices.Contains(e.Fades, c.left.String()) {
 			e.Fades = append(e.Fades, c.left.String())

@@ -68,6 +68,7 @@ type exploring struct {
 	faint                    map[string]bool // the shapes at which the failure has been so
 	faded                    []condition     // the bounds beyond which it is too faint to see
 	showings                 []Case          // other values, which show the failure where the anchor's do not
+	census                   []Shape         // the generator's shapes, as far as the last audit ran all that the rule takes in
 	cutShort                 bool
 	err                      error
 }
@@ -334,6 +335,12 @@ func (x *exploring) challenge() bool {
 			whole := (axis.at(x.culprit(x.anchor.Shape))/c.modulus() + 1) * c.modulus()
 			try(x.Region.place(x.set(x.anchor.Shape, axis, whole), x.Budget))
 			try(x.Region.place(x.set(x.anchor.Shape, axis, whole+c.modulus()), x.Budget))
+		}
+		// An exception claims that its size passes whatever the others are.
+		if c.isException() {
+			for _, s := range []Shape{x.anchor.Shape, x.anyFailing(), x.anyFailing()} {
+				try(x.Region.place(x.set(s, c.left, c.right.n), x.Budget))
+			}
 		}
 		// A product claims that either factor alone can reach its bound.
 		if bound, _ := c.bound(); c.left.kind == '*' && c.op == ">=" {

@@ -177,7 +177,7 @@ func (r *Region) comparisons(anchor point) (conditions []condition) {
 			if add(a, b.with('+', literal(1)), ">", "<="); size-other > 2 {
 				add(a, b.with('+', literal(size-other)), ">=")
 			}
-			factors := []int{2, 3, 4, 8, (size - 1) / other, size / other}
+			factors := []int{2, 3, 4, 8, 16, 32, 64, (size - 1) / other, size / other}
 			for _, factor := range slices.Compact(slices.DeleteFunc(slices.Sorted(slices.Values(factors)), func(n int) bool { return n < 2 })) {
 				add(a, literal(factor).with('*', b), "==", "<", ">", "<=", ">=")
 			}
@@ -247,7 +247,24 @@ func (r *Region) learn(anchor Shape, samples []sample, noisy bool) (rule *Rule, 
 			rule, cost, chosen = other, otherCost, b
 		}
 	}
-	return rule, chosen
+	return pruned(rule, samples), chosen
+}
+
+// pruned drops each condition that is not worth its price once whole batches count, not their sequences.
+// The fit cannot tell which sequence of a batch failed, and one batch that passes gives it many points.
+func pruned(rule *Rule, samples []sample) *Rule {
+	for i := 0; len(rule.space.ragged()) > 0 && i < len(rule.conditions); i++ {
+		without, worth := &Rule{rule.space, slices.Delete(slices.Clone(rule.conditions), i, i+1)}, 0.0
+		for _, s := range samples {
+			if without.Holds(s.Shape) && !rule.Holds(s.Shape) {
+				worth += map[bool]float64{false: passInsideCost, true: -failOutsideCost}[s.fails]
+			}
+		}
+		if worth < rule.conditions[i].price() {
+			rule, i = without, -1
+		}
+	}
+	return rule
 }
 
 func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool) (*Rule, float64) {
@@ -263,9 +280,12 @@ func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool) (*
 	var singles []candidate
 	for _, c := range r.conditionsAt(b.of(anchors), failing, passing) {
 		price := c.price()
-		if noisy && price > dearestInNoise && c.left.kind != '*' && (c.right.kind == number || c.right.kind == '+') {
+		switch {
+		case !noisy:
+		case c.excludesOne() && !slices.ContainsFunc(failing, c.negated().holds): // many a bug needs two of something
+		case price > dearestInNoise && !c.isException() && c.left.kind != '*' && (c.right.kind == number || c.right.kind == '+'):
 			continue
-		} else if noisy {
+		default:
 			price *= noisyMarkup
 		}
 		singles = append(singles, candidate{conditions: []condition{c}, failing: setOf(failing, c.holds), passing: setOf(passing, c.holds), price: price})

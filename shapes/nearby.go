@@ -58,6 +58,11 @@ func (x *exploring) failingInside() (shapes []Shape) {
 	return shapes
 }
 
+func (x *exploring) anyFailing() Shape {
+	shapes := x.failingInside()
+	return shapes[x.random.IntN(len(shapes))]
+}
+
 func (x *exploring) anyInside() (Shape, bool) {
 	return x.nearby(unaimed, func(s Shape, _ point) float64 { return takeIf(x.rule.Holds(s)) })
 }

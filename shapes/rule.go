@@ -87,6 +87,12 @@ func (r *Rule) price() (price float64) {
 	return price
 }
 
+// HasUpperBound reports whether the rule holds a size, or a product of two, under a number.
+func (r *Rule) HasUpperBound() bool { return slices.ContainsFunc(r.conditions, condition.isUpperBound) }
+
+// SplitsTile reports whether the rule has a bound on a remainder.
+func (r *Rule) SplitsTile() bool { return slices.ContainsFunc(r.conditions, condition.splitsTile) }
+
 // AlmostHolds reports whether s misses the rule only by being a little under some lower bounds.
 func (r *Rule) AlmostHolds(s Shape) bool {
 	lowered := slices.Clone(r.conditions)

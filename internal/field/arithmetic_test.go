@@ -39,9 +39,9 @@ func dotOf[T float](a, b []T) (sum T) {
 	return sum
 }
 
-// addScaled adds factor·x to y.
+// addScaled adds factor·x to y, as far as the shorter goes.
 func addScaled[T float](y []T, factor T, x []T) {
-	for i := range y {
+	for i := range min(len(x), len(y)) {
 		y[i] += factor * x[i]
 	}
 }

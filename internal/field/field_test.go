@@ -104,14 +104,30 @@ func agreement(t *testing.T, f fault, config campaign.Config, conditions []strin
 	return score.Agreement(kernel.Scope, conditions, f.strikes)
 }
 
-func TestAnErrorThatFadesIsNotPutDownToRounding(t *testing.T) {
-	faults := faultsOf(sixthDeclared())
-	f := faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == "smoothed-over-own-shard" })]
-	result, err := campaign.Check(t.Context(), campaign.Config{Operators: []*op.Operator{f.operator}, Target: f.target(), Seed: 5, FailFast: true})
-	if err != nil || len(result.Findings) != 1 {
-		t.Fatal(result, err)
-	}
-	if found := result.Findings[0]; found.Hint != "" || !strings.Contains(strings.Join(found.Notes, ""), "sinks under its limit") {
-		t.Errorf("got the hint %q, and the notes %q", found.Hint, found.Notes)
+// TestAReportSaysNothingUntrue holds one campaign for each way in which a rule or a hint is apt to mislead.
+func TestAReportSaysNothingUntrue(t *testing.T) {
+	for _, c := range []struct {
+		set, name  string
+		seed       uint64
+		rule, note string
+	}{
+		{"sixth", "exit-by-thread-for-lane", 1, "rows>=2,cols<=127,cols<32*rows", "its symptom varies"},
+		{"sixth", "scale-fixed-at-half", 1, "keys>=2,d!=4", ""},
+		{"sixth", "smoothed-over-own-shard", 5, "vocab>=2", ""},
+		{"fifth", "maximum-of-first-subgroups", 2, "", "depends on the values"},
+		{"third", "bias-after-cap", 11, "", ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			faults := faultsOf(sets()[c.set])
+			f := faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == c.name })]
+			result, err := campaign.Check(t.Context(), campaign.Config{Operators: []*op.Operator{f.operator}, Target: f.target(), Seed: c.seed, FailFast: true})
+			if err != nil || len(result.Findings) != 1 {
+				t.Fatal(result, err)
+			}
+			if found := result.Findings[0]; found.Hint != "" || strings.Join(found.Rule, ",") != c.rule || !strings.Contains(strings.Join(found.Notes, ""), c.note) {
+				t.Errorf("got the rule %q, the hint %q and the notes %q", found.Rule, found.Hint, found.Notes)
+			}
+		})
 	}
 }

@@ -57,7 +57,7 @@ func tensorOf(name string, shape ...string) define.Tensor {
 func TestKernelsAreSoundWithoutTheirFault(t *testing.T) {
 	for name, families := range sets() {
 		cases := 3
-		if name == *set {
+		if *set != "" {
 			cases = 200
 		}
 		for _, kernel := range families {

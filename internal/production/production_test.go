@@ -55,9 +55,9 @@ var faults = map[string]string{
 	"add-go/only-returns":              `n=1, [^.]*$`,
 	"add-go/one-too-many":              `^wrote outside the elements of x n=7, f32$`,
 	// What the kernel allocates.
-	"add/unmasked-store":           `^wrote 7 elements in the margin after the empty at kernels.py:\d+ \[1\].* n=1, \w+$`,
+	"add/unmasked-store":           `^wrote 7 elements in the margin after the tensor from empty\(\) at kernels.py:\d+, of shape \[1\].* n=1, \w+$`,
 	"matmul/adds-to-empty":         `NaN.* m=17 n=1 k=1 groups=1, \w+$`,
-	"rms_norm/unmasked-store":      `^wrote 31 elements in the margin after the empty at .* rows=1 cols=1, \w+$`,
+	"rms_norm/unmasked-store":      `^wrote 31 elements in the margin after the tensor from empty\(\) at .* rows=1 cols=1, \w+$`,
 	"rms_norm/last-rows-unwritten": `NaN.* rows=5 cols=1, \w+$`,
 	// The whole range.
 	"matmul/operand-through-f16":   `m=1 n=1 k=1 groups=1, .*range=vast-a$`,

@@ -99,7 +99,7 @@ func TestWhatShowedABugIsSaidUnlessTheRuleSaysIt(t *testing.T) {
 	for _, c := range []struct {
 		needs, shows map[string]string
 		want         string
-	}{{nil, slice, "it did when x is a slice"}, {nil, large, "it did with x=large"}, {large, large, ""}} {
+	}{{nil, slice, "it showed when x is a slice"}, {nil, large, "it showed with x=large"}, {large, large, ""}} {
 		f := &record.Finding{Needs: c.needs, Evidence: &record.Evidence{Shows: c.shows}}
 		text := report.Text(&record.Result{Findings: []*record.Finding{f}})
 		if !strings.Contains(text, c.want) || c.want == "" && strings.Contains(text, "it did") {

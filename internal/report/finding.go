@@ -118,14 +118,14 @@ func (fs *Fields) addRule(f *record.Finding) {
 		lines = append(lines, strings.Join(beside, "; "))
 	}
 	if len(e.Shows) > 0 && !maps.Equal(e.Shows, f.Needs) {
-		lines = append(lines, "the values decide whether it shows; at other shapes it did "+strings.TrimPrefix(record.ConditionsInWords(nil, e.Shows), "at every shape, "))
+		lines = append(lines, "the values decide whether it shows; at other shapes it showed "+strings.TrimPrefix(record.ConditionsInWords(nil, e.Shows), "at every shape, "))
 	}
-	tested := fmt.Sprintf("%d of %d fresh cases in it failed", e.Inside[0], e.Inside[1])
+	tested := fmt.Sprintf("%d of %d fresh cases that meet the rule failed", e.Inside[0], e.Inside[1])
 	if e.Outside[1] > 0 {
-		tested += fmt.Sprintf(", and %d of %d outside it did not", e.Outside[0], e.Outside[1])
+		tested += fmt.Sprintf(", and %d of %d others did not", e.Outside[0], e.Outside[1])
 	}
 	if e.Inside[1] == 0 {
-		tested = "it was not tested on fresh cases, for want of them or of --explain-time"
+		tested = "the rule was not tested, as there were no fresh cases or --explain-time ran out"
 	}
 	fs.AddLines("rule", Prose, append(lines, tested)...)
 }
@@ -139,10 +139,10 @@ func (fs *Fields) addModels(m *record.Models) {
 		lines = append(lines, fmt.Sprintf("it %s at the sizes of %s: %s", outcome, m.Ran, m.Shape))
 	}
 	if others := slices.DeleteFunc(slices.Clone(m.Within), func(name string) bool { return name == m.Ran && m.Failed }); len(others) > 0 {
-		lines = append(lines, "the rule takes in the sizes of "+words.List(others, "and"))
+		lines = append(lines, "by the rule, it fails at the sizes of "+words.List(others, "and"))
 	}
 	if len(m.Outside) > 0 {
-		lines = append(lines, "the rule leaves out the sizes of "+words.List(m.Outside, "and"))
+		lines = append(lines, "by the rule, it does not fail at the sizes of "+words.List(m.Outside, "and"))
 	}
 	fs.AddLines("models", Prose, lines...)
 }

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -59,52 +58,6 @@ func (e *explainer) diagnose(larger shapes.Case) judge.Diagnosis {
 		}
 	}
 	return e.Judge.Diagnose(seen...)
-}
-
-// confirms reports whether a hint also explains fresh cases within the rule, which have other values than those it came from.
-func (e *explainer) confirms(hint properties.Hint, x *Explanation) bool {
-	const mostDraws, mostRuns, enough, fewest = 200, 32, 16, 3
-	// Whether an element is stored does not depend on the values. Zeros that do were computed.
-	byValues := slices.ContainsFunc(slices.Collect(maps.Keys(x.needs)), func(name string) bool { return e.Case.Values[name] != "" })
-	// Nor does rounding fade as a size grows. An error that does is a term's share, which has the size of rounding only on its way down.
-	if hint.Name == "" || hint.Name == properties.Unwritten && byValues || hint.Name == properties.Coarser && x.Fades != nil {
-		return false
-	}
-	region, err := e.Scope.Region.Where(x.Rule.String())
-	if err != nil {
-		region = e.Scope.Region
-	}
-	explained, doubts, runs := 0, 0, 0
-	for number := 0; number < mostDraws && runs < mostRuns && explained < enough && e.err == nil; number++ {
-		c, undrawn := e.Scope.DrawIn(region, 2*spareNumbers-1-number)
-		if !x.Rule.Holds(c.Shape) {
-			c.Shape = x.Failing[number%len(x.Failing)]
-		}
-		// The options stay, as the mistake may be in the path of one. Every other case keeps the values that show the bug.
-		if c.Options, c.Layouts, c.Relation = e.Case.Options, e.Case.Layouts, e.Case.Relation; number%2 == 1 {
-			c.DType, c.StateDType, c.Values = e.Case.DType, e.Case.StateDType, e.Case.Values
-		}
-		if undrawn != nil || e.Scope.Operator.Space.Cost(c.Shape) > max(e.Scope.Operator.Modest/4, 2*e.Scope.Operator.Space.Cost(e.Case.Shape)) {
-			continue
-		}
-		runs++
-		if answer := e.askOfBug(c); answer == shapes.Hidden || e.last.Failed() && !e.last.HasWrongOutput() {
-			// Other wrong values may be another bug's, but they may also show that the zeros were computed.
-			if hint.Name == properties.Unwritten && e.last.HasWrongOutput() && !e.last.Unwritten {
-				return false
-			}
-			continue
-		}
-		switch hint.Test(e.Judge.Operator, e.Judge.Arithmetic, e.last.Exhibit(), e.last.Failed()) {
-		case properties.Contradicts:
-			return false
-		case properties.BearsOut:
-			explained++
-		case properties.Doubts:
-			doubts++
-		}
-	}
-	return explained >= max(fewest, 4*doubts)
 }
 
 // Declaration names the tightest declaration under which a failure, and what further cases can be run in the time, would pass.

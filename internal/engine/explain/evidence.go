@@ -36,7 +36,9 @@ func (x *Explanation) Conclude(f *record.Finding, othersOwn, restOwns func(shape
 	varies := false
 	if x.whole != nil && x.whole.reachesFurther(x, othersOwn) {
 		own := *f
-		if x.whole.AddTo(f, othersOwn); x.whole.unearned(f, othersOwn) == "" || x.unearned(&own, othersOwn) != "" || !findings.Sharp(&own) {
+		// An upper bound or a part of a tile may only be where one symptom gives way to the next.
+		standsAlone := x.unearned(&own, othersOwn) == "" && findings.Sharp(&own) && !x.Rule.HasUpperBound() && !x.Rule.SplitsTile()
+		if x.whole.AddTo(f, othersOwn); x.whole.unearned(f, othersOwn) == "" || !standsAlone {
 			x, varies = x.whole, true
 		} else {
 			*f = own
@@ -112,17 +114,20 @@ func (x *Explanation) unearned(f *record.Finding, othersOwn func(shapes.Shape) b
 	if modelFailed {
 		counts += "; it leaves out " + f.Models.Ran + ", whose sizes failed"
 	}
+	soft := e.DependsOnData && len(f.Rule) > 0
 	// An error that is close to its limit may only fade as a size grows.
-	capped := slices.ContainsFunc(f.Rule, func(condition string) bool { return findings.Capped(condition) != "" })
-	switch soft := e.DependsOnData && len(f.Rule) > 0; {
-	case findings.Refuted(e), soft && failedOutside > 0 && passedInside > 0, soft && findings.Failure(f).NearLimit() && (capped || 4*passedInside > e.Inside[1]):
+	mayFade := soft && findings.Failure(f).NearLimit() && (x.Rule.HasUpperBound() || 4*passedInside > e.Inside[1])
+	// A kind of mask or of values may place them by position. Where they fall in a tile then says nothing of the bug.
+	byPosition := x.choosy && x.Rule.SplitsTile()
+	switch {
+	case findings.Refuted(e), soft && failedOutside > 0 && passedInside > 0, mayFade, byPosition:
 		return "it depends on the values, and has no rule: " + counts
 	case failedOutside > 1:
 		return "it has no rule, or there are several bugs: " + counts
 	case len(leftOut) >= fewest && 25*len(leftOut) > len(x.Failing):
 		return fmt.Sprintf("it has no rule, or there are several bugs: %s; %d other shapes failed too", counts, len(leftOut))
 	// Luck makes more shapes pass with some values than with all. If it is the other way round, the shapes decide.
-	case findings.Steady(f) && (!e.DependsOnData && 6*passedInside > e.Inside[1] || passedInside > max(2, flips) && 8*passedInside > e.Inside[1]):
+	case findings.Steady(f) && (x.Overreaches || !e.DependsOnData && 6*passedInside > e.Inside[1] || passedInside > max(2, flips) && 8*passedInside > e.Inside[1]):
 		return "it has no rule: " + counts
 	case x.Unfinished && f.Kind != op.Hang && e.Inside[1] < fewest || len(f.Rule) == 0 && e.Inside[1] == 0 && len(x.Failing) < 2:
 		return fmt.Sprintf("it has no rule, as too few shapes could be tried; the best guess is %s, and a longer --explain-time may settle it", guess)

@@ -4,9 +4,7 @@ package explain
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/opdiff/opdiff/internal/engine/judge"
@@ -33,6 +31,7 @@ type Explanation struct {
 	shapes.Explanation
 	needs     map[string]string // the options, regimes and type without which it does not strike
 	shows     map[string]string // the same where other values than the minimal case's had to show it
+	choosy    bool              // it needs one regime or choice of an option, and not another
 	boundary  *shapes.Boundary  // nil if no time was left for it
 	models    *record.Models
 	modelRan  shapes.Shape // if one was run
@@ -86,7 +85,8 @@ func (e *explainer) explain(larger shapes.Case, diagnosis judge.Diagnosis) *Expl
 	x := &Explanation{diagnosis: diagnosis, needs: e.needs(e.Case, larger)}
 	x.Explanation = e.learnRule(x.needs)
 	e.dropIdleRegimes(x)
-	if !e.confirms(diagnosis.Hint, x) {
+	x.choosy = e.isChoosy(x.needs)
+	if !e.confirms(diagnosis.Hint, x, larger) {
 		x.diagnosis.Hint = properties.Hint{}
 	}
 	if x.models, x.modelRan = e.models(x); len(x.Showings) > 0 && e.err == nil {
@@ -143,6 +143,23 @@ func (e *explainer) askOfBug(c shapes.Case) shapes.Answer {
 	return answer
 }
 
+// askForRule is askOfBug, but a shape that is too small to judge passes: no bug can be seen in a norm of one element.
+func (e *explainer) askForRule(c shapes.Case) shapes.Answer {
+	answer := e.askOfBug(c)
+	if e.err != nil || e.last.Status != record.Unjudged {
+		return answer
+	}
+	for axis, size := range c.Shape.Axes {
+		if size == 1 && e.Case.Shape.Size(axis) > 1 {
+			return shapes.Passes
+		}
+	}
+	if e.Case.Shape.Covers(c.Shape) {
+		return shapes.Passes
+	}
+	return answer
+}
+
 // spareNumbers is where the cases that explaining draws begin. No campaign reaches them by counting.
 const spareNumbers = 1 << 29
 
@@ -150,26 +167,17 @@ func (e *explainer) learnRule(needs map[string]string) shapes.Explanation {
 	// The minimal case's neighbours give a rule its lower bounds, even if no time is left for more.
 	var neighbours []shapes.Trial
 	for _, c := range e.Scope.Neighbours(e.Case) {
-		// Nor can it be seen where no reply can be judged, as in a norm of one element.
-		if e.askOfBug(c) == shapes.Passes || e.err == nil && e.last.Status == record.Unjudged {
+		if e.askForRule(c) == shapes.Passes {
 			neighbours = append(neighbours, shapes.Trial{Shape: c.Shape})
-		}
-	}
-	var alike []shapes.Case
-	for _, name := range slices.Sorted(maps.Keys(needs)) {
-		for _, regime := range e.Scope.Operator.Values[name] {
-			if other := e.Scope.WithChoice(e.Case, name, regime); e.Case.Values[name] != "" && e.Case.Values[name] != regime && other.Has(needs) {
-				alike = append(alike, other)
-			}
 		}
 	}
 	modest := e.Scope.Operator.Modest
 	learned, _ := shapes.Explorer{
 		Region: e.Scope.Region, Budget: modest, Revealing: e.Scope.Revealing, Noisy: e.NearLimit(), Avoid: e.Avoids,
-		Compiled: e.Scope.CompiledAxes(), Found: e.Found, Alike: alike,
+		Compiled: e.Scope.CompiledAxes(), Found: e.Found, Alike: e.alike(needs),
 		Usual: modest / 8 / math.Sqrt(float64(repro.RunsToSee(e.Rate, repro.ProbeRisk))),
 		Probe: func(c shapes.Case) (shapes.Answer, error) {
-			answer := e.askOfBug(c)
+			answer := e.askForRule(c)
 			return answer, e.err
 		},
 		Faint: func() bool { return e.last.NearLimit() },

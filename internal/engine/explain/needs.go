@@ -71,6 +71,44 @@ func (e *explainer) dropIdleRegimes(x *Explanation) {
 	}
 }
 
+// isChoosy reports whether the failure needs some choices of a setting, and not the others.
+func (e *explainer) isChoosy(needs map[string]string) bool {
+	for name, need := range needs {
+		if (e.Case.Values[name] != "" || e.Case.Options[name] != "") && need != shapes.AnyChoice && len(e.otherChoices(e.Case, name)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// alike returns the case under the other regimes that show its failure: those that it needs, and those that make a faint one plain.
+func (e *explainer) alike(needs map[string]string) []shapes.Case {
+	return slices.DeleteFunc(e.underEachRegime(e.Case), func(other shapes.Case) bool {
+		if !other.Has(needs) || maps.Equal(other.Values, e.Case.Values) {
+			return true
+		}
+		for name := range needs {
+			if own := e.Case.Values[name]; own != "" && other.Values[name] != own {
+				return false
+			}
+		}
+		return !e.NearLimit() || e.askOfBug(other) != shapes.Fails || e.last.NearLimit()
+	})
+}
+
+// underEachRegime returns c with one regime changed, in every way that the kernel takes.
+func (e *explainer) underEachRegime(c shapes.Case) (cases []shapes.Case) {
+	regimes := e.Scope.Operator.Values
+	for _, name := range slices.Sorted(maps.Keys(regimes)) {
+		for _, regime := range regimes[name] {
+			if other := e.Scope.WithChoice(c, name, regime); e.Scope.Admits(other) == nil {
+				cases = append(cases, other)
+			}
+		}
+	}
+	return cases
+}
+
 // survives reports whether a changed case fails with any of a few seeds.
 func (e *explainer) survives(changed shapes.Case) bool {
 	for range 3 {

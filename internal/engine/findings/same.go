@@ -112,8 +112,8 @@ func (s *Set) fadesFrom(f, other *record.Finding) bool {
 
 // hasEdge reports whether f's rule has a condition. An upper bound may differ in its number, since other bugs often hide just where it lies.
 func hasEdge(f *record.Finding, condition string) bool {
-	size := Capped(condition)
-	return slices.ContainsFunc(f.Rule, func(own string) bool { return own == condition || size != "" && Capped(own) == size })
+	size := capped(condition)
+	return slices.ContainsFunc(f.Rule, func(own string) bool { return own == condition || size != "" && capped(own) == size })
 }
 
 // extends holds if shrinking f stopped at the border of the other's rule, and every step that makes
@@ -130,8 +130,8 @@ func (s *Set) extends(f, other *record.Finding) bool {
 
 var upperBound = regexp.MustCompile(`^([^%]+)<=\d+$`)
 
-// Capped returns what a condition holds under a number, or "" if it is no upper bound.
-func Capped(condition string) string {
+// capped returns what a condition holds under a number, or "" if it is no upper bound.
+func capped(condition string) string {
 	if match := upperBound.FindStringSubmatch(condition); match != nil {
 		return match[1]
 	}
@@ -145,7 +145,7 @@ func (s *Set) continues(f, other *record.Finding) bool {
 		return false
 	}
 	for i, condition := range other.Rule {
-		size := Capped(condition)
+		size := capped(condition)
 		if size == "" || !slices.ContainsFunc(f.PassesBelow, func(step shapes.Shape) bool { return step.Size(size) < f.Shape.Size(size) }) {
 			continue
 		}
