@@ -46,7 +46,7 @@ func keptFrom(s *scope.Scope) (spared []string) {
 	case signature == nil:
 		return nil
 	case !s.Caps.TakesStrides():
-		spared = append(spared, "offsets past 2^31, which need strides")
+		spared = append(spared, "all offsets past 2^31, which need strides")
 	case !s.Caps.Reaches(layout.Past31, widest):
 		spared = append(spared, fmt.Sprintf("offsets past 2^31 in %s, as the kernel's reach is %.1f GB", widest, float64(*s.Caps.Reach)/1e9))
 	case !s.Caps.Reaches(layout.Past32, widest):
