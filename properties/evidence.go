@@ -4,8 +4,11 @@ import (
 	"maps"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/opdiff/opdiff/op"
 	"github.com/opdiff/opdiff/oracle"
+	"github.com/opdiff/opdiff/tensor"
 )
 
 // Evidence is what one reply says of a hint.
@@ -72,6 +75,17 @@ func (h Hint) Test(operator *op.Operator, arithmetic oracle.Arithmetic, e Exhibi
 func (h Hint) Dwarfs(e Exhibit) bool {
 	metrics := Judge(e.Want, e.Reply, Limits{}).Metrics
 	return !slices.ContainsFunc(metrics, func(m Metrics) bool { return m.NRMSE >= h.coarser.Roundoff()/32 })
+}
+
+// Leans reports whether the first wrong output is too large rather than too small: in magnitude, and in value.
+func (e Exhibit) Leans() (outwards, upwards bool) {
+	for _, output := range e.Want.Outputs {
+		got := e.Reply.Tensors[output.Name]
+		if m := measure(&output, got); violation(&output, got, m, m.readings(Limits{})) != nil {
+			return m.overlap > m.want, floats.Sum(tensor.Values[float64](got)) > floats.Sum(output.Values)
+		}
+	}
+	return false, false
 }
 
 func evidenceOf(explainsAFailure bool) Evidence {

@@ -90,8 +90,8 @@ func (c condition) allows(leftLo, leftHi, rightLo, rightHi float64) bool {
 	return leftHi >= rightLo
 }
 
-// A learned condition has on its left an axis or a product of two, perhaps reduced by
-// a modulus, and on its right a bound or another axis, perhaps scaled or shifted. These methods take one apart.
+// Most learned conditions have on their left an axis or a product of two, perhaps reduced by
+// a modulus, and on their right a bound or another axis, perhaps scaled or shifted. These methods take one apart.
 
 // factors returns the axes on the left. times is nil unless they are a product.
 func (c condition) factors() (axis, times *node) {
@@ -122,6 +122,12 @@ func (n *node) countsFromOne() bool { return n.kind == '%' && n.left.kind == '-'
 
 // divides reports whether it is about the remainder of one axis by another.
 func (c condition) divides() bool { return c.left.kind == '%' && c.left.right.kind != number }
+
+// isRare reports whether it is one of those that rareConditionsAt returns.
+func (c condition) isRare() bool {
+	axis, times := c.factors()
+	return axis.name == "" || times != nil && times.name == "" || c.divides() && c.right.n > 0
+}
 
 // isException reports whether it leaves out one size of an axis.
 func (c condition) isException() bool {

@@ -120,8 +120,9 @@ func (ex Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 	if x.resume() {
 		x.confirm()
 	}
-	trials := x.settle()
-	return x.explanation(trials), x.err
+	explanation := x.explanation(x.settle())
+	explanation.Broader = x.broaden(explanation.Trials)
+	return explanation, x.err
 }
 
 // refine challenges the rule until it has stood for so many rounds.

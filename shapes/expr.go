@@ -70,6 +70,9 @@ func (n *node) with(operator kind, right *node) *node {
 
 func (n *node) pow2() *node { return n.with(nextPower, literal(1)) }
 
+// inTiles returns how many tiles it takes to cover n.
+func (n *node) inTiles(tile int) *node { return n.with('+', literal(tile-1)).with('/', literal(tile)) }
+
 func (n *node) isVariable() bool { return number < n.kind && n.kind < derivedAxis }
 
 // walk visits n, and the parts of each node for which visit returns true.

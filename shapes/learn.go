@@ -29,163 +29,6 @@ type sample struct {
 	flips bool // it has also passed, with other values
 }
 
-// price orders conditions from the simplest, so that the evidence must ask for an odd one.
-func (c condition) price() float64 {
-	axis, times := c.factors()
-	bound, bounded := c.bound()
-	price, modulus := 0.8, c.modulus()
-	if c.op == "==" || c.op == "!=" {
-		price += 0.05
-	}
-	if c.op == "<=" && bounded && bound <= 1 {
-		price += 0.1 // equality says it more simply
-	}
-	if axis.kind == sumAxis || !bounded {
-		price += 0.1
-	}
-	if c.right.kind == '*' || c.right.kind == '+' || c.divides() {
-		price += 0.55
-	}
-	if c.right.kind == '+' && c.right.right.n > 1 {
-		price += 0.6
-	}
-	if c.right.kind == nextPower {
-		price += 0.3
-	}
-	if times != nil {
-		price += 0.9 // dearer than a bound on each factor
-	}
-	switch {
-	case modulus > 0 && bound == 0:
-		price += 0.15
-	case modulus > 0 && c.op == "==":
-		price += 0.3
-	case c.divides():
-	case c.op == "!=" && bounded:
-		price += 2.3 // one passing sample does not earn an exception
-	case modulus > 0:
-		price += 1.5
-	}
-	if c.left.countsFromOne() {
-		price += 0.1
-	}
-	if modulus&(modulus-1) != 0 {
-		price += 0.4
-	}
-	return price
-}
-
-// quantities returns what may stand on the left of a learned condition.
-func (r *Region) quantities(anchor point, failing []point) (quantities []*node) {
-	add := func(q *node, moduli []int) {
-		quantities = append(quantities, q)
-		for _, modulus := range slices.Compact(slices.Sorted(slices.Values(moduli))) {
-			// A full last tile often goes with the long tails, and not with the short ones.
-			if quantities = append(quantities, q.with('%', literal(modulus))); q.name != "" && modulus >= 16 {
-				quantities = append(quantities, q.with('-', literal(1)).with('%', literal(modulus)))
-			}
-		}
-	}
-	for i, axis := range r.axes {
-		largest := largestStep
-		for _, p := range failing {
-			largest = max(largest, axis.at(p))
-		}
-		add(axis, append(tiles(Range{2, largest}, allTiles), tilesAt(axis.at(anchor))...))
-		for _, times := range r.axes[i+1:] {
-			if times.kind == fixedAxis || times.kind == raggedAxis {
-				add(axis.with('*', times), tiles(Range{4, 64}, powersOfTwo))
-			}
-		}
-	}
-	return quantities
-}
-
-// conditionsAt returns the conditions that hold at anchor, with bounds at what failing points have.
-func (r *Region) conditionsAt(anchor point, failing, passing []point) (conditions []condition) {
-	for _, q := range r.quantities(anchor, failing) {
-		add := func(op string, n int) { conditions = append(conditions, condition{q, op, literal(n)}) }
-		values := func(points []point) (seen []int) {
-			for _, p := range points {
-				seen = append(seen, q.at(p))
-			}
-			slices.Sort(seen)
-			return slices.Compact(seen)
-		}
-		if q.kind == '%' && q.left.kind == '*' {
-			add("==", 0)
-			add("!=", 0)
-			continue
-		}
-		// Only a bound beside a passing value can do better than the next one.
-		failed, passed := values(failing), values(passing)
-		between := func(lo, hi int) bool {
-			i, _ := slices.BinarySearch(passed, lo)
-			return i < len(passed) && passed[i] <= hi
-		}
-		for i, n := range failed {
-			if i == 0 || between(failed[i-1], n-1) {
-				add(">=", n)
-			}
-			if (i == len(failed)-1 || between(n+1, failed[i+1])) && !q.countsFromOne() {
-				add("<=", n)
-			}
-		}
-		if q.kind != '*' && !q.countsFromOne() {
-			add("==", q.at(anchor))
-			for _, n := range passed {
-				if _, alsoFails := slices.BinarySearch(failed, n); n == 0 || !alsoFails {
-					add("!=", n)
-				}
-			}
-		}
-	}
-	conditions = append(conditions, r.comparisons(anchor)...)
-	for _, axis := range r.axes {
-		if axis.kind == sumAxis { // the sequences differ in length
-			conditions = append(conditions, condition{axis.left.with('*', named(r.axes, Seqs)), "!=", axis})
-		}
-	}
-	return slices.DeleteFunc(conditions, func(c condition) bool {
-		bound, _ := c.bound()
-		spellsEquality := c.modulus() > 0 && (c.op == "<=" && bound == 0 || c.op == ">=" && (bound == 1 || bound == c.modulus()-1))
-		return spellsEquality || c.left.countsFromOne() && bound == 0 || !c.holds(anchor)
-	})
-}
-
-// comparisons returns the conditions between an axis and its next power of two, and those between two axes:
-// with a small factor, or with the factor or the distance that is at its edge at anchor.
-func (r *Region) comparisons(anchor point) (conditions []condition) {
-	add := func(left, right *node, ops ...string) {
-		for _, op := range ops {
-			conditions = append(conditions, condition{left, op, right})
-		}
-	}
-	// An axis that follows from others would only restate those.
-	axes := slices.DeleteFunc(slices.Clone(r.axes), func(axis *node) bool { return axis.left != nil })
-	for i, a := range axes {
-		add(a, a.pow2(), "==", "!=")
-		for j, b := range axes {
-			if i < j {
-				add(a, b, "==", "!=", "<", ">", "<=", ">=")
-			}
-			if i == j {
-				continue
-			}
-			add(a.with('%', b), literal(0), "==", "!=")
-			size, other := a.at(anchor), max(b.at(anchor), 1)
-			if add(a, b.with('+', literal(1)), ">", "<="); size-other > 2 {
-				add(a, b.with('+', literal(size-other)), ">=")
-			}
-			factors := []int{2, 3, 4, 8, 16, 32, 64, (size - 1) / other, size / other}
-			for _, factor := range slices.Compact(slices.DeleteFunc(slices.Sorted(slices.Values(factors)), func(n int) bool { return n < 2 })) {
-				add(a, literal(factor).with('*', b), "==", "<", ">", "<=", ">=")
-			}
-		}
-	}
-	return conditions
-}
-
 // A pointSet is a set of points, as bits.
 type pointSet []uint64
 
@@ -247,13 +90,16 @@ func (r *Region) learn(anchor Shape, samples []sample, noisy bool) (rule *Rule, 
 			rule, cost, chosen = other, otherCost, b
 		}
 	}
-	return pruned(rule, samples), chosen
+	// The fit cannot tell which sequence of a batch failed, and one batch that passes gives it many points.
+	if len(r.Space.ragged()) > 0 {
+		rule = pruned(rule, samples)
+	}
+	return rule, chosen
 }
 
-// pruned drops each condition that is not worth its price once whole batches count, not their sequences.
-// The fit cannot tell which sequence of a batch failed, and one batch that passes gives it many points.
+// pruned drops each condition that is not worth its price on these samples. A batch counts as one.
 func pruned(rule *Rule, samples []sample) *Rule {
-	for i := 0; len(rule.space.ragged()) > 0 && i < len(rule.conditions); i++ {
+	for i := 0; i < len(rule.conditions); i++ {
 		without, worth := &Rule{rule.space, slices.Delete(slices.Clone(rule.conditions), i, i+1)}, 0.0
 		for _, s := range samples {
 			if without.Holds(s.Shape) && !rule.Holds(s.Shape) {
@@ -277,27 +123,12 @@ func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool) (*
 			failing = append(failing, b.of(points))
 		}
 	}
-	var singles []candidate
-	for _, c := range r.conditionsAt(b.of(anchors), failing, passing) {
-		price := c.price()
-		switch {
-		case !noisy:
-		case c.excludesOne() && !slices.ContainsFunc(failing, c.negated().holds): // many a bug needs two of something
-		case price > dearestInNoise && !c.isException() && c.left.kind != '*' && (c.right.kind == number || c.right.kind == '+'):
-			continue
-		default:
-			price *= noisyMarkup
-		}
-		singles = append(singles, candidate{conditions: []condition{c}, failing: setOf(failing, c.holds), passing: setOf(passing, c.holds), price: price})
-	}
-	everything := func(point) bool { return true }
-	best := candidate{failing: setOf(failing, everything), passing: setOf(passing, everything), cost: passInsideCost * float64(len(passing))}
-	for beam := []candidate{best}; len(beam) > 0 && len(beam[0].conditions) < mostConditions; {
-		beam = extend(beam, singles, len(failing), best.cost)
-		for _, c := range beam {
-			if c.cost < best.cost-1e-9 {
-				best = c
-			}
+	singles := candidatesOf(r.conditionsAt(b.of(anchors), failing, passing), failing, passing, noisy)
+	best := cheapest(singles, failing, passing)
+	if best.cost > best.price || len(best.conditions) > 2 {
+		singles = append(singles, candidatesOf(r.rareConditionsAt(b.of(anchors), failing, passing), failing, passing, noisy)...)
+		if other := cheapest(singles, failing, passing); other.cost < best.cost {
+			best = other
 		}
 	}
 	conditions := withoutRedundant(best.conditions, passing)
@@ -309,6 +140,37 @@ func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool) (*
 		return cmp.Or(slices.Compare(order(c), order(d)), cmp.Compare(d.op, c.op), cmp.Compare(c.right.n, d.right.n))
 	})
 	return &Rule{r.Space, conditions}, best.cost
+}
+
+func candidatesOf(conditions []condition, failing, passing []point, noisy bool) (singles []candidate) {
+	for _, c := range conditions {
+		price := c.price()
+		switch {
+		case !noisy:
+		case c.excludesOne() && !slices.ContainsFunc(failing, c.negated().holds): // many a bug needs two of something
+		case price > dearestInNoise && !c.isException() && c.left.kind != '*' && (c.right.kind == number || c.right.kind == '+'):
+			continue
+		default:
+			price *= noisyMarkup
+		}
+		singles = append(singles, candidate{conditions: []condition{c}, failing: setOf(failing, c.holds), passing: setOf(passing, c.holds), price: price})
+	}
+	return singles
+}
+
+// cheapest joins single conditions by a beam search.
+func cheapest(singles []candidate, failing, passing []point) candidate {
+	everything := func(point) bool { return true }
+	best := candidate{failing: setOf(failing, everything), passing: setOf(passing, everything), cost: passInsideCost * float64(len(passing))}
+	for beam := []candidate{best}; len(beam) > 0 && len(beam[0].conditions) < mostConditions; {
+		beam = extend(beam, singles, len(failing), best.cost)
+		for _, c := range beam {
+			if c.cost < best.cost-1e-9 {
+				best = c
+			}
+		}
+	}
+	return best
 }
 
 // withoutRedundant drops each condition that keeps out no passing point that the others let in.

@@ -157,8 +157,17 @@ func (x *exploring) inTheGap(missed condition) (Shape, bool) {
 
 // set gives an axis a size, if it is one that can be set.
 func (x *exploring) set(s Shape, axis *node, n int) Shape {
-	if axis.kind == sumAxis {
+	switch axis.kind {
+	case sumAxis:
 		axis, n = axis.left, max(n/s.seqs(), 1)
+	case nextPower:
+		axis = axis.left
+	case '/':
+		axis, n = axis.left.left, n*axis.right.n
+	case '+':
+		axis, n = axis.left, max(n-axis.right.at(x.culprit(s)), 1)
+	case '*':
+		axis, n = axis.left, max(n/max(axis.right.at(x.culprit(s)), 1), 1)
 	}
 	if i := slices.IndexFunc(x.edits, func(e edit) bool { return e.axis == axis.name }); i >= 0 && n <= maxSeqs {
 		return x.edits[i].apply(s, n)

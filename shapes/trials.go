@@ -2,6 +2,7 @@ package shapes
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -9,9 +10,7 @@ import (
 func (x *exploring) settle() []Trial {
 	const mostTests = 3
 	for tests := 1; ; tests++ {
-		tested, blamed, trials := x.rule, x.blame, x.test()
-		x.cutShort = x.err != nil
-		trials = append(trials, x.audit()...)
+		tested, blamed, trials := x.rule, x.blame, x.examine()
 		if tests == mostTests || !x.resume() || !slices.ContainsFunc(trials, func(t Trial) bool { return t.Inside != t.Fails }) {
 			return trials
 		}
@@ -25,6 +24,33 @@ func (x *exploring) settle() []Trial {
 		x.refine(1)
 		x.confirm()
 	}
+}
+
+// broaden drops the conditions that the generator's shapes do not bear out, if the trials found failures outside the rule.
+// The probes crowd around the anchor, so a condition may only describe that corner.
+func (x *exploring) broaden(trials []Trial) *Explanation {
+	missed := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return t.Inside || !t.Fails })
+	if len(missed) < 2 || !x.resume() {
+		return nil
+	}
+	y := *x
+	y.answers, y.samples = maps.Clone(x.answers), slices.Clone(x.samples)
+	y.rule = pruned(x.rule, slices.DeleteFunc(slices.Clone(x.samples), func(s sample) bool {
+		return !x.distant[fmt.Sprint(s.Shape)] && !slices.ContainsFunc(x.edge, s.equal)
+	}))
+	if slices.ContainsFunc(missed, func(t Trial) bool { return !y.rule.Holds(t.Shape) }) {
+		return nil
+	}
+	broader := y.explanation(y.examine())
+	x.err = y.err
+	return &broader
+}
+
+// examine gives the rule its test and its audit.
+func (x *exploring) examine() []Trial {
+	trials := x.test()
+	x.cutShort = x.err != nil
+	return append(trials, x.audit()...)
 }
 
 // tracePasses looks for the sizes that made trials within the rule pass. If as many passed with only some values, luck did.

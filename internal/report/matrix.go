@@ -66,7 +66,7 @@ func (p *Page) differences(r *record.Result, build int) {
 	}
 	d := worst.Cells[build].Difference
 	p.Heading("%s differs from %s in %d of %s", r.Builds[build].Build, other, differed, words.Count(compared, "case"))
-	p.Field("most", "at %s", worst.Title)
+	p.Field("worst", "at %s", worst.Title)
 	if cell := worst.Cells[build]; math.IsNaN(float64(d.NRMSE)) && cell.Message != "" {
 		p.Field("", "%s", cell.Message)
 		return

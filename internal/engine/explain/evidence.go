@@ -44,7 +44,7 @@ func (x *Explanation) Conclude(f *record.Finding, othersOwn, restOwns func(shape
 			*f = own
 		}
 	}
-	if note := x.unearned(f, othersOwn); note != "" && !x.holdsBesideTheRest(f, othersOwn, restOwns) {
+	if note := x.unearned(f, othersOwn); note != "" && !x.holdsBesideTheRest(f, othersOwn, restOwns) && !x.holdsIfBroader(f, othersOwn) {
 		f.Notes, f.Rule, f.Needs, f.Evidence, f.Boundary = append(f.Notes, note), []string{}, nil, nil, nil
 		if f.Models != nil {
 			f.Models.Within, f.Models.Outside = nil, nil
@@ -74,6 +74,20 @@ func (x *Explanation) holdsBesideTheRest(f *record.Finding, othersOwn, restOwns 
 		m := *f.Models
 		m.Outside, f.Models = nil, &m // another of the rules may take them in
 	}
+	return true
+}
+
+// holdsIfBroader reports whether the broader rule is earned. If so, f gets it.
+func (x *Explanation) holdsIfBroader(f *record.Finding, othersOwn func(shapes.Shape) bool) bool {
+	if x.broader == nil {
+		return false
+	}
+	broad := *f
+	x.broader.calls = x.calls
+	if x.broader.AddTo(&broad, othersOwn); x.broader.unearned(&broad, othersOwn) != "" {
+		return false
+	}
+	*f = broad
 	return true
 }
 

@@ -40,6 +40,8 @@ type Explanation struct {
 
 	// whole, if set, takes the failures with other symptoms for the same bug.
 	whole *Explanation
+	// broader, if set, has a rule with fewer conditions.
+	broader *Explanation
 }
 
 // An explainer keeps the first error.
@@ -94,6 +96,12 @@ func (e *explainer) explain(larger shapes.Case, diagnosis judge.Diagnosis) *Expl
 	}
 	if e.Boundary && e.Kind != op.Hang && !e.Stateful() && e.err == nil && len(x.Rule.Conditions()) > 0 {
 		x.boundary = e.mapBoundary(x)
+	}
+	if x.Broader != nil {
+		broader := *x
+		broader.Explanation = *x.Broader
+		broader.models, broader.modelRan = e.models(&broader)
+		x.broader = &broader
 	}
 	return x
 }

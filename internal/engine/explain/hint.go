@@ -17,16 +17,24 @@ func (e *explainer) confirms(hint properties.Hint, x *Explanation, larger shapes
 	if hint.Name == "" || hint.Name == properties.Unwritten && byValues {
 		return false
 	}
-	seen := map[properties.Evidence]int{}
+	seen, outwards, upwards := map[properties.Evidence]int{}, map[bool]int{}, map[bool]int{}
 	for c := range e.freshCases(x) {
-		if seen[e.weigh(hint, c)]++; seen[properties.Contradicts] > 0 || seen[properties.BearsOut] == enough {
+		evidence := e.weigh(hint, c)
+		if evidence == properties.BearsOut && hint.Name == properties.Coarser {
+			out, up := e.last.Exhibit().Leans()
+			outwards[out]++
+			upwards[up]++
+		}
+		if seen[evidence]++; seen[properties.Contradicts] > 0 || seen[properties.BearsOut] == enough {
 			break
 		}
 	}
 	if seen[properties.Contradicts] > 0 || seen[properties.BearsOut] < max(fewest, 4*seen[properties.Doubts]) {
 		return false
 	}
-	return hint.Name != properties.Coarser || e.keepsItsSize(hint, x, larger)
+	// Rounding errs both ways, whereas a term too many or too few errs one way.
+	bothWays := min(outwards[true], outwards[false], upwards[true], upwards[false]) >= 2
+	return hint.Name != properties.Coarser || bothWays && e.keepsItsSize(hint, x, larger)
 }
 
 // keepsItsSize reports whether the error stays as large as rounding makes it. Any small error has that size in some case.
