@@ -29,6 +29,7 @@ func sets() map[string][]family {
 		"fifth":   append(slices.Concat(fifthAttention(), fifthDeclared()), fifthPrefill(), fifthDecode(), fifthMatmul(), fifthSoftmax(), fifthAdd()),
 		"sixth":   append(slices.Concat(sixthAttention(), sixthDeclared()), sixthPrefill(), sixthDecode(), sixthMatmul(), sixthSoftmax(), sixthAdd()),
 		"seventh": append(slices.Concat(seventhAttention(), seventhDeclared()), seventhPrefill(), seventhDecode(), seventhMatmul(), seventhSoftmax(), seventhAdd()),
+		"eighth":  append(slices.Concat(eighthAttention(), eighthDeclared()), eighthPrefill(), eighthDecode(), eighthMatmul(), eighthSoftmax(), eighthAdd()),
 	}
 }
 
@@ -80,7 +81,7 @@ func TestTheLastSetCitesNewReports(t *testing.T) {
 			cited[path.Base(f.source)]++ // some sources leave out the repository's owner
 		}
 	}
-	for _, f := range faultsOf(sets()["seventh"]) {
+	for _, f := range faultsOf(sets()["eighth"]) {
 		if cited[path.Base(f.source)] > 1 {
 			t.Errorf("%s: another fault cites %s", f.name, f.source)
 		}
