@@ -125,7 +125,10 @@ func (x *exploring) audit() (trials []Trial) {
 			continue
 		}
 		answer, flips := x.run(x.anchor.withShape(c.Shape))
-		if answer == Hidden {
+		if inside && answer == Passes && x.failsWithOtherValues(c) {
+			answer, flips = Fails, true
+		}
+		if answer == Hidden || x.err != nil {
 			continue
 		}
 		trials = append(trials, Trial{c.Shape, inside, answer == Fails, flips})
@@ -138,6 +141,13 @@ func (x *exploring) audit() (trials []Trial) {
 		}
 	}
 	return trials
+}
+
+// failsWithOtherValues tries a drawn case's shape with its own values, and with all that are known to reveal.
+func (x *exploring) failsWithOtherValues(drawn Case) bool {
+	const mostAlike = 4
+	others := slices.Concat([]Case{x.withValuesOf(drawn)}, x.Revealing(x.anchor.withShape(drawn.Shape)), x.Alike[:min(len(x.Alike), mostAlike)])
+	return slices.ContainsFunc(others, func(c Case) bool { return x.probe(c.withShape(drawn.Shape).reseeded(x.probes)) == Fails })
 }
 
 // overreaches reports whether the rule takes in over a tenth of the generator's passing shapes.

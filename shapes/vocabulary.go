@@ -190,8 +190,9 @@ func (r *Region) rareConditionsAt(anchor point, failing, passing []point) (condi
 			}
 			for _, tile := range tiles(Range{8, edge}, powersOfTwo) {
 				if edge%tile == 0 {
-					quantities = append(quantities, a.with('*', b.inTiles(tile)), a.inTiles(tile).with('*', b.inTiles(tile)))
-					conditions = append(conditions, condition{b.inTiles(tile), "!=", a.inTiles(tile)}, condition{b.inTiles(tile), ">", a.inTiles(tile)})
+					first, second := axes[min(i, j)].inTiles(tile), axes[max(i, j)].inTiles(tile)
+					quantities = append(quantities, a.with('*', b.inTiles(tile)), first.with('*', second))
+					conditions = append(conditions, condition{first, "!=", second}, condition{b.inTiles(tile), ">", a.inTiles(tile)})
 				}
 			}
 			if i < j {
@@ -203,7 +204,9 @@ func (r *Region) rareConditionsAt(anchor point, failing, passing []point) (condi
 		}
 	}
 	for _, q := range quantities {
-		conditions = append(conditions, bounds(q, failing, passing)...)
+		// A tiny bound would only say "or", and so join two bugs.
+		const leastBound = 8
+		conditions = append(conditions, slices.DeleteFunc(bounds(q, failing, passing), func(c condition) bool { return c.op == "<=" || c.right.n < leastBound })...)
 	}
-	return slices.DeleteFunc(conditions, func(c condition) bool { return c.op == "<=" || !c.holds(anchor) })
+	return slices.DeleteFunc(conditions, func(c condition) bool { return !c.holds(anchor) })
 }

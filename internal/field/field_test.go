@@ -113,7 +113,10 @@ func TestAReportSaysNothingUntrue(t *testing.T) {
 	}{
 		{"sixth", "exit-by-thread-for-lane", 1, "rows>=2,cols<=127,cols<32*rows", "its symptom varies"},
 		{"sixth", "scale-fixed-at-half", 1, "keys>=2,d!=4", ""},
-		{"sixth", "smoothed-over-own-shard", 5, "vocab>=2", ""},
+		{"seventh", "padding-capped", 1, "vocab!=pow2(vocab)", "sinks under its limit"},
+		{"seventh", "grid-axes-exchanged", 1, "(m+63)/64!=(n+63)/64", ""},
+		{"seventh", "bins-as-sliding-window", 1, "width%bins>=2", ""},
+		{"seventh", "first-output-without-stride", 2, "width>=2,taps>=4", ""},
 		{"fifth", "maximum-of-first-subgroups", 2, "", "depends on the values"},
 		{"third", "bias-after-cap", 11, "", ""},
 	} {
@@ -125,7 +128,7 @@ func TestAReportSaysNothingUntrue(t *testing.T) {
 			if err != nil || len(result.Findings) != 1 {
 				t.Fatal(result, err)
 			}
-			if found := result.Findings[0]; found.Hint != "" || strings.Join(found.Rule, ",") != c.rule || !strings.Contains(strings.Join(found.Notes, ""), c.note) {
+			if found := result.Findings[0]; found.Hint != "" && !slices.Contains(f.hints, found.Hint) || strings.Join(found.Rule, ",") != c.rule || !strings.Contains(strings.Join(found.Notes, ""), c.note) {
 				t.Errorf("got the rule %q, the hint %q and the notes %q", found.Rule, found.Hint, found.Notes)
 			}
 		})

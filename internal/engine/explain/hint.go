@@ -32,8 +32,8 @@ func (e *explainer) confirms(hint properties.Hint, x *Explanation, larger shapes
 	if seen[properties.Contradicts] > 0 || seen[properties.BearsOut] < max(fewest, 4*seen[properties.Doubts]) {
 		return false
 	}
-	// Rounding errs both ways, whereas a term too many or too few errs one way.
-	bothWays := min(outwards[true], outwards[false], upwards[true], upwards[false]) >= 2
+	// Rounding errs both ways, whereas a term too many or too few errs one way. Truncation may always lower the magnitude.
+	bothWays := min(outwards[false], upwards[true], upwards[false]) >= 2
 	return hint.Name != properties.Coarser || bothWays && e.keepsItsSize(hint, x, larger)
 }
 
