@@ -203,6 +203,13 @@ func (r *Region) rareConditionsAt(anchor point, failing, passing []point) (condi
 			}
 		}
 	}
+	for _, ratio := range r.axes {
+		for _, axis := range axes {
+			if ratio.kind == ratioAxis {
+				conditions = append(conditions, condition{ratio, "!=", axis}, condition{ratio, ">", axis}, condition{ratio, "<", axis})
+			}
+		}
+	}
 	for _, q := range quantities {
 		// A tiny bound would only say "or", and so join two bugs.
 		const leastBound = 8

@@ -117,6 +117,7 @@ func TestAReportSaysNothingUntrue(t *testing.T) {
 		{"seventh", "grid-axes-exchanged", 1, "(m+63)/64!=(n+63)/64", ""},
 		{"seventh", "bins-as-sliding-window", 1, "width%bins>=2", ""},
 		{"seventh", "first-output-without-stride", 2, "width>=2,taps>=4", ""},
+		{"eighth", "last-block-unpadded", 1, "rows*cols%64!=0", ""},
 		{"fifth", "maximum-of-first-subgroups", 2, "", "depends on the values"},
 		{"third", "bias-after-cap", 11, "", ""},
 	} {

@@ -88,10 +88,11 @@ func (e *explainer) explain(larger shapes.Case, diagnosis judge.Diagnosis) *Expl
 	x.Explanation = e.learnRule(x.needs)
 	e.dropIdleRegimes(x)
 	x.choosy = e.isChoosy(x.needs)
+	x.models, x.modelRan = e.models(x)
 	if !e.confirms(diagnosis.Hint, x, larger) {
 		x.diagnosis.Hint = properties.Hint{}
 	}
-	if x.models, x.modelRan = e.models(x); len(x.Showings) > 0 && e.err == nil {
+	if len(x.Showings) > 0 && e.err == nil {
 		x.shows = e.needs(x.Showings[0], x.Showings[0])
 	}
 	if e.Boundary && e.Kind != op.Hang && !e.Stateful() && e.err == nil && len(x.Rule.Conditions()) > 0 {

@@ -34,21 +34,24 @@ func (e *explainer) confirms(hint properties.Hint, x *Explanation, larger shapes
 	}
 	// Rounding errs both ways, whereas a term too many or too few errs one way. Truncation may always lower the magnitude.
 	bothWays := min(outwards[false], upwards[true], upwards[false]) >= 2
-	return hint.Name != properties.Coarser || bothWays && e.keepsItsSize(hint, x, larger)
+	if hint.Name == properties.Coarser && (!bothWays || e.fades(hint, x)) {
+		return false
+	}
+	// Another mistake may look the same with most values, and the draws reach only some regimes.
+	return !slices.ContainsFunc(e.underEachRegime(larger), func(c shapes.Case) bool { return e.weigh(hint, c) == properties.Contradicts })
 }
 
-// keepsItsSize reports whether the error stays as large as rounding makes it. Any small error has that size in some case.
-// But one with another cause grows under some regime, or fades as a size grows, as one term's share of a sum does.
-func (e *explainer) keepsItsSize(hint properties.Hint, x *Explanation, larger shapes.Case) bool {
+// fades reports whether the error gets far smaller than rounding's as a size grows, as one term's share of a sum does.
+func (e *explainer) fades(hint properties.Hint, x *Explanation) bool {
 	inside := slices.DeleteFunc(slices.Clone(x.Failing), func(s shapes.Shape) bool { return !x.Rule.Holds(s) })
 	for _, axis := range e.Scope.Operator.Space.AxisNames() {
 		c := e.Case
 		c.Shape = slices.MaxFunc(inside, func(a, b shapes.Shape) int { return a.Size(axis) - b.Size(axis) })
 		if e.weigh(hint, c) == properties.Doubts && hint.Dwarfs(e.last.Exhibit()) {
-			return false
+			return true
 		}
 	}
-	return !slices.ContainsFunc(e.underEachRegime(larger), func(c shapes.Case) bool { return e.weigh(hint, c) == properties.Contradicts }) && e.err == nil
+	return false
 }
 
 // freshCases draws cheap cases within the rule.
