@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	set   = flag.String("set", "", "the faults to measure: first, second and so on; eighth has those that no rule was tuned on")
+	set   = flag.String("set", "", "the faults to measure: first, second and so on; ninth has those that no rule was tuned on")
 	seeds = flag.Int("seeds", 1, "from how many seeds")
 	first = flag.Uint64("seed", 1, "the first seed")
 )

@@ -30,6 +30,7 @@ func sets() map[string][]family {
 		"sixth":   append(slices.Concat(sixthAttention(), sixthDeclared()), sixthPrefill(), sixthDecode(), sixthMatmul(), sixthSoftmax(), sixthAdd()),
 		"seventh": append(slices.Concat(seventhAttention(), seventhDeclared()), seventhPrefill(), seventhDecode(), seventhMatmul(), seventhSoftmax(), seventhAdd()),
 		"eighth":  append(slices.Concat(eighthAttention(), eighthDeclared()), eighthPrefill(), eighthDecode(), eighthMatmul(), eighthSoftmax(), eighthAdd()),
+		"ninth":   append(slices.Concat(ninthAttention(), ninthDeclared()), ninthPrefill(), ninthDecode(), ninthMatmul(), ninthSoftmax(), ninthAdd()),
 	}
 }
 
@@ -81,7 +82,7 @@ func TestTheLastSetCitesNewReports(t *testing.T) {
 			cited[path.Base(f.source)]++ // some sources leave out the repository's owner
 		}
 	}
-	for _, f := range faultsOf(sets()["eighth"]) {
+	for _, f := range faultsOf(sets()["ninth"]) {
 		if cited[path.Base(f.source)] > 1 {
 			t.Errorf("%s: another fault cites %s", f.name, f.source)
 		}
