@@ -23,7 +23,7 @@ func Relations() []op.Relation {
 		{Name: "isolation", Meaning: "sequences and heads must not affect each other", Steps: parsed(isolation)},
 		{Name: "padding", Meaning: "padding dk with zeros must change nothing", Steps: parsed(padding)},
 		{Name: "neutral-inputs", Meaning: "an absent input must equal its neutral value", Steps: parsed(neutralInputs)},
-		{Name: "zero-beta", Meaning: "with beta = 0, keys and values must not matter", Steps: parsed(zeroBeta)},
+		{Name: "zero-beta", Meaning: "with beta = 0, the values must not matter", Steps: parsed(zeroBeta)},
 	}
 }
 
