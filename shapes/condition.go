@@ -126,7 +126,7 @@ func (c condition) divides() bool { return c.left.kind == '%' && c.left.right.ki
 // isRare reports whether it is one of those that rareConditionsAt returns.
 func (c condition) isRare() bool {
 	axis, times := c.factors()
-	return axis.name == "" || times != nil && times.name == "" || c.divides() && c.right.n > 0
+	return axis.name == "" || times != nil && times.name == "" || c.divides() && c.right.n > 0 || axis.kind == ratioAxis && c.right.name != ""
 }
 
 // isException reports whether it leaves out one size of an axis.

@@ -60,9 +60,11 @@ type Trial struct {
 	Shape
 	Inside, Fails bool
 	Flips         bool // it failed only with other values than the first
+	Unjudged      bool // it passed, as nothing can be judged at its shape
 }
 
 func (x *exploring) explanation(trials []Trial) Explanation {
+	trials = slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return !t.Fails && x.unjudged[fmt.Sprint(t.Shape)] })
 	e := Explanation{Rule: x.rule, Trials: trials, Overreaches: x.overreaches(), DependsOnData: x.flips > 0, Showings: x.showings, Unfinished: x.cutShort, source: x}
 	for _, c := range x.faded {
 		if !slices.Contains(e.Fades, c.left.String()) {
@@ -93,7 +95,7 @@ func (x *exploring) borders(ed edit) (borders []string) {
 	from, nearest := ed.size(x.anchor.Shape), map[bool]int{}
 	for _, s := range x.samples {
 		n := ed.size(s.Shape)
-		if moved := ed.apply(x.anchor.Shape, n); s.fails || x.rule.Holds(s.Shape) || !moved.equal(s.Shape) {
+		if moved := ed.apply(x.anchor.Shape, n); s.fails || x.unjudged[fmt.Sprint(s.Shape)] || x.rule.Holds(s.Shape) || !moved.equal(s.Shape) {
 			continue
 		}
 		if known, ok := nearest[n > from]; !ok || (n < known) == (n > from) {

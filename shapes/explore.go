@@ -43,6 +43,8 @@ type Explorer struct {
 	Avoid func(Case) bool
 	// Faint, if set, reports whether the last probe failed only just.
 	Faint func() bool
+	// Unjudged, if set, reports whether the last probe passed only as nothing can be judged at its shape.
+	Unjudged func() bool
 	// Hurry, if set, says when to stop exploring and test the rule as it stands.
 	Hurry func() bool
 	// Noisy says that the data are known to decide whether many shapes fail.
@@ -66,6 +68,7 @@ type exploring struct {
 	edge                     []Shape         // the anchor's neighbours that pass
 	distant                  map[string]bool // the shapes that the generator gave
 	faint                    map[string]bool // the shapes at which the failure has been so
+	unjudged                 map[string]bool // the shapes that pass, but are no evidence to report
 	faded                    []condition     // the bounds beyond which it is too faint to see
 	showings                 []Case          // other values, which show the failure where the anchor's do not
 	census                   []Shape         // the generator's shapes, as far as the last audit ran all that the rule takes in
@@ -78,7 +81,7 @@ var errEnough = errors.New("enough probes")
 // Explore returns the rule of the failure of anchor. known holds what is
 // already known of other shapes. With an error, the rule is the best so far.
 func (ex Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
-	x := &exploring{Explorer: ex, anchor: anchor, random: Stream(anchor.Seed), axisEdits: ex.Region.Space.axisEdits(), answers: map[string]Answer{}, faint: map[string]bool{}, distant: map[string]bool{}, lastProbe: exploringProbes}
+	x := &exploring{Explorer: ex, anchor: anchor, random: Stream(anchor.Seed), axisEdits: ex.Region.Space.axisEdits(), answers: map[string]Answer{}, faint: map[string]bool{}, unjudged: map[string]bool{}, distant: map[string]bool{}, lastProbe: exploringProbes}
 	least := 4 * ex.Region.Space.Cost(anchor.Shape)
 	x.Budget, x.Usual = max(ex.Budget, least), max(cmp.Or(ex.Usual, ex.Budget), least)
 	if len(ex.Region.Space.points(anchor.Shape)) > 1 {
@@ -90,7 +93,7 @@ func (ex Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 	x.record(anchor.Shape, Fails, false)
 	for _, t := range known {
 		x.record(t.Shape, map[bool]Answer{true: Fails, false: Passes}[t.Fails], false)
-		if !t.Fails {
+		if x.unjudged[fmt.Sprint(t.Shape)] = t.Unjudged; !t.Fails {
 			x.edge = append(x.edge, t.Shape)
 		}
 	}
@@ -267,6 +270,9 @@ func (x *exploring) probe(c Case) (answer Answer) {
 	}
 	if answer == Passes && x.hasFaded(c.Shape) {
 		return Hidden
+	}
+	if answer == Passes && x.Unjudged != nil && x.Unjudged() {
+		x.unjudged[fmt.Sprint(c.Shape)] = true
 	}
 	if answer == Fails && x.Faint != nil && x.Faint() {
 		x.faint[fmt.Sprint(c.Shape)] = true

@@ -140,6 +140,28 @@ func TestLuckyPassesEarnNoCondition(t *testing.T) {
 	}
 }
 
+func TestTrialsAreDistinctShapesThatWereJudged(t *testing.T) {
+	region := mustRegion(t, "seqs==1,len==1,hv<=6,dk<=6,dv<=6")
+	var last Shape
+	e, err := Explorer{
+		Region: region, Budget: 1e9, Revealing: sixOthers,
+		Draw:     func(part *Region, number int) (Case, bool) { return Case{Shape: drawShape(part, uint64(number))}, true },
+		Unjudged: func() bool { return last.Axes["dk"] == 1 },
+		Probe: func(c Case) (Answer, error) {
+			last = c.Shape
+			return map[bool]Answer{true: Fails, false: Passes}[last.Axes["dk"] > 1], nil
+		},
+	}.Explore(Case{Shape: shape(1, 1, 2, 1, 1)}, nil)
+	if err != nil || e.Rule.String() != "dk>=2" || e.Borders != nil || len(e.Trials) == 0 {
+		t.Fatalf("got %s with %v and %d trials, %v", e.Rule, e.Borders, len(e.Trials), err)
+	}
+	for i, trial := range e.Trials {
+		if !trial.Fails || slices.ContainsFunc(e.Trials[:i], func(other Trial) bool { return other.equal(trial.Shape) }) {
+			t.Errorf("%v is unjudged or a repeat", trial.Shape)
+		}
+	}
+}
+
 func TestAnErrorLeavesWhatIsKnown(t *testing.T) {
 	stop := errors.New("stop")
 	e, err := Explorer{Region: mustRegion(t, ""), Probe: func(Case) (Answer, error) { return Hidden, stop }}.

@@ -91,7 +91,7 @@ func (x *exploring) test() (trials []Trial) {
 		}
 		x.record(s, answer, flips)
 		if answer != Hidden {
-			trials = append(trials, Trial{s, x.rule.Holds(s), answer == Fails, flips})
+			trials = append(trials, Trial{Shape: s, Inside: x.rule.Holds(s), Fails: answer == Fails, Flips: flips})
 		}
 	}
 	return trials
@@ -121,7 +121,7 @@ func (x *exploring) audit() (trials []Trial) {
 			x.census = append(x.census, c.Shape)
 		}
 		_, seen := x.answers[fmt.Sprint(c.Shape)]
-		if seen || awaited[!inside] == 0 || x.Region.Space.Cost(c.Shape) > x.Budget || x.avoids(c.Shape) {
+		if seen || slices.ContainsFunc(trials, func(t Trial) bool { return t.equal(c.Shape) }) || awaited[!inside] == 0 || x.Region.Space.Cost(c.Shape) > x.Budget || x.avoids(c.Shape) {
 			continue
 		}
 		answer, flips := x.run(x.anchor.withShape(c.Shape))
@@ -131,7 +131,7 @@ func (x *exploring) audit() (trials []Trial) {
 		if answer == Hidden || x.err != nil {
 			continue
 		}
-		trials = append(trials, Trial{c.Shape, inside, answer == Fails, flips})
+		trials = append(trials, Trial{Shape: c.Shape, Inside: inside, Fails: answer == Fails, Flips: flips})
 		if inside != (answer == Fails) {
 			if wrong++; inside {
 				awaited[false] += enoughOpposite / 2 // it takes more to tell a few such passes from too many

@@ -129,7 +129,7 @@ func describeSpread(operator *op.Operator, s properties.Spread) string {
 		}
 		name := e.Name
 		if isAxis := slices.ContainsFunc(operator.Signature.Axes, func(a op.Axis) bool { return a.Name == name }); len(e.Wrong) > 1 && !isAxis {
-			name += "s" // an axis keeps the name that it was declared with
+			name = words.Plural(name) // an axis keeps the name that it was declared with
 		}
 		places = append(places, fmt.Sprintf("%s %s of %d", name, describeRuns(e.Wrong), e.Of))
 		if chunk, at := operator.Chunks[e.Name], s.First[i].Index; chunk > 0 && e.Of > chunk {

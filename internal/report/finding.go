@@ -136,13 +136,13 @@ func (fs *Fields) addModels(m *record.Models) {
 	}
 	var lines []string
 	if outcome := map[bool]string{true: "fails", false: "passes"}[m.Failed]; m.Ran != "" {
-		lines = append(lines, fmt.Sprintf("it %s at the sizes of %s: %s", outcome, m.Ran, m.Shape))
+		lines = append(lines, fmt.Sprintf("it %s in a call that %s can make: %s", outcome, m.Ran, m.Shape))
 	}
 	if others := slices.DeleteFunc(slices.Clone(m.Within), func(name string) bool { return name == m.Ran && m.Failed }); len(others) > 0 {
-		lines = append(lines, "by the rule, it fails at the sizes of "+words.List(others, "and"))
+		lines = append(lines, "by the rule, it fails in some calls of "+words.List(others, "and"))
 	}
 	if len(m.Outside) > 0 {
-		lines = append(lines, "by the rule, it does not fail at the sizes of "+words.List(m.Outside, "and"))
+		lines = append(lines, "by the rule, it never fails for "+words.List(m.Outside, "or"))
 	}
 	fs.AddLines("models", Prose, lines...)
 }

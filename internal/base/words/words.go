@@ -8,12 +8,18 @@ import (
 
 // Count returns "1 case" or "2 cases".
 func Count(n int, noun string) string {
-	if stem, ok := strings.CutSuffix(noun, "index"); ok && n != 1 {
-		noun = stem + "indices"
-	} else if n != 1 {
-		noun += "s"
+	if n != 1 {
+		noun = Plural(noun)
 	}
 	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// Plural returns "cases" or "indices".
+func Plural(noun string) string {
+	if stem, ok := strings.CutSuffix(noun, "index"); ok {
+		return stem + "indices"
+	}
+	return noun + "s"
 }
 
 // List returns "a, b and c".

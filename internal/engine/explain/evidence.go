@@ -46,8 +46,8 @@ func (x *Explanation) Conclude(f *record.Finding, othersOwn, restOwns func(shape
 	}
 	if note := x.unearned(f, othersOwn); note != "" && !x.holdsBesideTheRest(f, othersOwn, restOwns) && !x.holdsIfBroader(f, othersOwn) {
 		f.Notes, f.Rule, f.Needs, f.Evidence, f.Boundary = append(f.Notes, note), []string{}, nil, nil, nil
-		if f.Models != nil {
-			f.Models.Within, f.Models.Outside = nil, nil
+		if m := f.Models; m != nil {
+			f.Models = &record.Models{Ran: m.Ran, Shape: m.Shape, Failed: m.Failed}
 		}
 		return
 	}
@@ -91,6 +91,16 @@ func (x *Explanation) holdsIfBroader(f *record.Finding, othersOwn func(shapes.Sh
 	return true
 }
 
+// Refit is that of the rule. What was said of the models under the old one may no longer hold.
+func (x *Explanation) Refit(othersOwn func(shapes.Shape) bool) {
+	before := x.Rule
+	if x.Explanation.Refit(othersOwn); x.Rule != before && x.models != nil {
+		sorted := x.sortModels(x.Rule)
+		sorted.Ran, sorted.Shape, sorted.Failed = x.models.Ran, x.models.Shape, x.models.Failed
+		x.models = sorted
+	}
+}
+
 // reachesFurther reports whether x has failures outside the other's rule that no other finding accounts for.
 func (x *Explanation) reachesFurther(other *Explanation, othersOwn func(shapes.Shape) bool) bool {
 	beyond := slices.DeleteFunc(slices.Clone(x.Failing), other.Rule.Holds)
@@ -132,9 +142,9 @@ func (x *Explanation) unearned(f *record.Finding, othersOwn func(shapes.Shape) b
 	// An error that is close to its limit may only fade as a size grows.
 	mayFade := soft && findings.Failure(f).NearLimit() && (x.Rule.HasUpperBound() || 4*passedInside > e.Inside[1])
 	// A kind of mask or of values may place them by position. Where they fall in a tile then says nothing of the bug.
-	byPosition := x.choosy && x.Rule.SplitsTile()
+	describesValues := x.byPosition && x.Rule.SplitsTile()
 	switch {
-	case findings.Refuted(e), soft && failedOutside > 0 && passedInside > 0, mayFade, byPosition:
+	case findings.Refuted(e), soft && failedOutside > 0 && passedInside > 0, mayFade, describesValues:
 		return "it depends on the values, and has no rule: " + counts
 	case failedOutside > 1:
 		return "it has no rule, or there are several bugs: " + counts

@@ -29,14 +29,15 @@ type Options struct {
 // An Explanation is when a failure strikes, and how it looks.
 type Explanation struct {
 	shapes.Explanation
-	needs     map[string]string // the options, regimes and type without which it does not strike
-	shows     map[string]string // the same where other values than the minimal case's had to show it
-	choosy    bool              // it needs one regime or choice of an option, and not another
-	boundary  *shapes.Boundary  // nil if no time was left for it
-	models    *record.Models
-	modelRan  shapes.Shape // if one was run
-	diagnosis judge.Diagnosis
-	calls     int
+	needs      map[string]string // the options, regimes and type without which it does not strike
+	shows      map[string]string // the same where other values than the minimal case's had to show it
+	byPosition bool              // it needs one kind of mask or of values, and not another
+	boundary   *shapes.Boundary  // nil if no time was left for it
+	models     *record.Models
+	modelRan   shapes.Shape // if one was run
+	sortModels func(*shapes.Rule) *record.Models
+	diagnosis  judge.Diagnosis
+	calls      int
 
 	// whole, if set, takes the failures with other symptoms for the same bug.
 	whole *Explanation
@@ -84,10 +85,10 @@ func Explain(ctx context.Context, p *repro.Prober, options Options) (*Explanatio
 }
 
 func (e *explainer) explain(larger shapes.Case, diagnosis judge.Diagnosis) *Explanation {
-	x := &Explanation{diagnosis: diagnosis, needs: e.needs(e.Case, larger)}
+	x := &Explanation{diagnosis: diagnosis, sortModels: func(rule *shapes.Rule) *record.Models { return sorted(e.modelsUnder(rule)) }, needs: e.needs(e.Case, larger)}
 	x.Explanation = e.learnRule(x.needs)
 	e.dropIdleRegimes(x)
-	x.choosy = e.isChoosy(x.needs)
+	x.byPosition = e.needsOneKindOfValues(x.needs)
 	x.models, x.modelRan = e.models(x)
 	if !e.confirms(diagnosis.Hint, x, larger) {
 		x.diagnosis.Hint = properties.Hint{}
@@ -177,7 +178,7 @@ func (e *explainer) learnRule(needs map[string]string) shapes.Explanation {
 	var neighbours []shapes.Trial
 	for _, c := range e.Scope.Neighbours(e.Case) {
 		if e.askForRule(c) == shapes.Passes {
-			neighbours = append(neighbours, shapes.Trial{Shape: c.Shape})
+			neighbours = append(neighbours, shapes.Trial{Shape: c.Shape, Unjudged: e.last.Status == record.Unjudged})
 		}
 	}
 	modest := e.Scope.Operator.Modest
@@ -189,7 +190,8 @@ func (e *explainer) learnRule(needs map[string]string) shapes.Explanation {
 			answer := e.askForRule(c)
 			return answer, e.err
 		},
-		Faint: func() bool { return e.last.NearLimit() },
+		Faint:    func() bool { return e.last.NearLimit() },
+		Unjudged: func() bool { return e.last.Status == record.Unjudged },
 		Draw: func(part *shapes.Region, number int) (shapes.Case, bool) {
 			c, err := e.Scope.DrawIn(part, spareNumbers+number)
 			return c, err == nil

@@ -70,6 +70,14 @@ func TestARuleThatFailsItsTestIsWithheld(t *testing.T) {
 	}
 }
 
+func TestWithholdingARuleLeavesTheModelsForAnotherVerdict(t *testing.T) {
+	models := &record.Models{Within: []string{"llama"}, Ran: "llama", Failed: true}
+	f := &record.Finding{Rule: []string{"n>=9"}, Evidence: &record.Evidence{Inside: [2]int{6, 20}}, Models: models, Failed: 5, Runs: 5}
+	if withheld(new(explain.Explanation), f) == "" || f.Models.Within != nil || !f.Models.Failed || models.Within == nil {
+		t.Errorf("got %+v from %+v", f.Models, models)
+	}
+}
+
 func TestAReferenceNeedNotWorkPastTheSizesOfTheCampaign(t *testing.T) {
 	r := enginetest.WrongIf(func(n int, _ []int) bool { return n > 8 }).Runner(t, runner.Config{})
 	operator := *r.Judge.Operator

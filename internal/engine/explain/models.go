@@ -22,25 +22,11 @@ type model struct {
 func (e *explainer) models(x *Explanation) (*record.Models, shapes.Shape) {
 	const mostCost = 32 // times a modest case's
 	operator := e.Scope.Operator
-	var all []model
-	for _, w := range operator.Workloads {
-		if w.Model != "" && !slices.ContainsFunc(all, func(m model) bool { return m.name == w.Model }) {
-			if m, ok := e.model(w.Model, w.ModelSizes(), x.Rule); ok {
-				all = append(all, m)
-			}
-		}
-	}
+	all := e.modelsUnder(x.Rule)
 	if all == nil {
 		return nil, shapes.Shape{}
 	}
-	reach := &record.Models{}
-	for _, m := range all {
-		if m.inside {
-			reach.Within = append(reach.Within, m.name)
-		} else {
-			reach.Outside = append(reach.Outside, m.name)
-		}
-	}
+	reach := sorted(all)
 	all = slices.DeleteFunc(all, func(m model) bool { return !m.inside && reach.Within != nil })
 	cheapest := slices.MinFunc(all, func(a, b model) int { return cmp.Compare(operator.Space.Cost(a.shape), operator.Space.Cost(b.shape)) })
 	if operator.Space.Cost(cheapest.shape) > mostCost*operator.Modest || e.slow {
@@ -59,6 +45,29 @@ func (e *explainer) models(x *Explanation) (*record.Models, shapes.Shape) {
 		}
 	}
 	return reach, cheapest.shape
+}
+
+func (e *explainer) modelsUnder(rule *shapes.Rule) (all []model) {
+	for _, w := range e.Scope.Operator.Workloads {
+		if w.Model != "" && !slices.ContainsFunc(all, func(m model) bool { return m.name == w.Model }) {
+			if m, ok := e.model(w.Model, w.ModelSizes(), rule); ok {
+				all = append(all, m)
+			}
+		}
+	}
+	return all
+}
+
+func sorted(all []model) *record.Models {
+	reach := &record.Models{}
+	for _, m := range all {
+		if m.inside {
+			reach.Within = append(reach.Within, m.name)
+		} else {
+			reach.Outside = append(reach.Outside, m.name)
+		}
+	}
+	return reach
 }
 
 // model returns a small shape with a model's sizes, within the rule if there is one. It is not ok if the kernel takes none.

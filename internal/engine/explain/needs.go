@@ -71,10 +71,12 @@ func (e *explainer) dropIdleRegimes(x *Explanation) {
 	}
 }
 
-// isChoosy reports whether the failure needs some choices of a setting, and not the others.
-func (e *explainer) isChoosy(needs map[string]string) bool {
+// needsOneKindOfValues reports whether the failure needs some regimes of an input, or some kinds of a mask, and not the others.
+func (e *explainer) needsOneKindOfValues(needs map[string]string) bool {
+	call, _ := e.Scope.Operator.Build(e.Case) // it has been built before
 	for name, need := range needs {
-		if (e.Case.Values[name] != "" || e.Case.Options[name] != "") && need != shapes.AnyChoice && len(e.otherChoices(e.Case, name)) > 0 {
+		_, isInput := call.Tensors[name]
+		if (e.Case.Values[name] != "" || isInput) && need != shapes.AnyChoice && len(e.otherChoices(e.Case, name)) > 0 {
 			return true
 		}
 	}
