@@ -31,6 +31,7 @@ func sets() map[string][]family {
 		"seventh": append(slices.Concat(seventhAttention(), seventhDeclared()), seventhPrefill(), seventhDecode(), seventhMatmul(), seventhSoftmax(), seventhAdd()),
 		"eighth":  append(slices.Concat(eighthAttention(), eighthDeclared()), eighthPrefill(), eighthDecode(), eighthMatmul(), eighthSoftmax(), eighthAdd()),
 		"ninth":   append(slices.Concat(ninthAttention(), ninthDeclared()), ninthPrefill(), ninthDecode(), ninthMatmul(), ninthSoftmax(), ninthAdd()),
+		"tenth":   append(slices.Concat(tenthAttention(), tenthDeclared()), tenthPrefill(), tenthDecode(), tenthMatmul(), tenthSoftmax(), tenthAdd()),
 	}
 }
 
@@ -82,7 +83,7 @@ func TestTheLastSetCitesNewReports(t *testing.T) {
 			cited[path.Base(f.source)]++ // some sources leave out the repository's owner
 		}
 	}
-	for _, f := range faultsOf(sets()["ninth"]) {
+	for _, f := range faultsOf(sets()["tenth"]) {
 		if cited[path.Base(f.source)] > 1 {
 			t.Errorf("%s: another fault cites %s", f.name, f.source)
 		}
