@@ -18,6 +18,11 @@ type Symptom struct {
 	Zero      bool    `json:"zero,omitempty"` // most of the wrong elements are
 	NRMSE     float64 `json:"nrmse"`
 	Error     float64 `json:"error"` // of one element
+
+	// These are over the cases with plain values alone. One case of huge values would otherwise excuse any error.
+	PlainCases int     `json:"plain_cases,omitempty"`
+	PlainNRMSE float64 `json:"plain_nrmse,omitempty"`
+	PlainError float64 `json:"plain_error,omitempty"`
 }
 
 // With returns the worse of each measure in s and other.
@@ -31,6 +36,7 @@ func (s Symptoms) With(other Symptoms) Symptoms {
 		a := both[output]
 		both[output] = Symptom{
 			larger(a.Wrong, b.Wrong), larger(a.Of, b.Of), a.NonFinite || b.NonFinite, a.Zero || b.Zero, max(a.NRMSE, b.NRMSE), max(a.Error, b.Error),
+			a.PlainCases + b.PlainCases, max(a.PlainNRMSE, b.PlainNRMSE), max(a.PlainError, b.PlainError),
 		}
 	}
 	return both

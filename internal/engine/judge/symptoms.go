@@ -18,23 +18,27 @@ func (j Judge) damages(o Outcome) []properties.Damage {
 	return o.Exhibit().Damages(j.Limits)
 }
 
-func symptomOf(d properties.Damage) corpus.Symptom {
+func symptomOf(o Outcome, d properties.Damage) corpus.Symptom {
 	finite := func(x float64) float64 {
 		if math.IsNaN(x) || math.IsInf(x, 0) {
 			return 0
 		}
 		return float64(float32(min(x, math.MaxFloat32)))
 	}
-	return corpus.Symptom{
+	s := corpus.Symptom{
 		Wrong: d.WrongIndices, Of: d.Shape, NRMSE: finite(d.NRMSE), Error: finite(d.Largest),
 		NonFinite: d.NonFinite > 0, Zero: d.Zero > few && 2*d.Zero > d.Wrong,
 	}
+	if len(o.Values) == 0 && o.Tensors == "" && o.Relation == "" {
+		s.PlainCases, s.PlainNRMSE, s.PlainError = 1, s.NRMSE, s.Error
+	}
+	return s
 }
 
 // Symptoms returns how far a failure of values goes, and nil for any other.
 func (j Judge) Symptoms(o Outcome) (symptoms corpus.Symptoms) {
 	for _, d := range j.damages(o) {
-		symptoms = symptoms.With(corpus.Symptoms{d.Output: symptomOf(d)})
+		symptoms = symptoms.With(corpus.Symptoms{d.Output: symptomOf(o, d)})
 	}
 	return symptoms
 }
@@ -42,9 +46,9 @@ func (j Judge) Symptoms(o Outcome) (symptoms corpus.Symptoms) {
 // Worse says how o goes beyond some symptoms, if it does.
 func (j Judge) Worse(o Outcome, known corpus.Symptoms) string {
 	// The same bug is somewhat worse in some cases than in any that was seen.
-	const wider, larger = 2, 10
+	const wider, larger, enoughPlain = 2, 10, 32
 	for _, d := range j.damages(o) {
-		now := symptomOf(d)
+		now := symptomOf(o, d)
 		seen, spoiled := known[d.Output]
 		switch {
 		case now.NonFinite && !seen.NonFinite:
@@ -59,6 +63,9 @@ func (j Judge) Worse(o Outcome, known corpus.Symptoms) string {
 			if wrong > few && float64(wrong) > wider*float64(seen.Wrong[dim])*max(1, float64(now.Of[dim])/float64(seen.Of[dim])) {
 				return fmt.Sprintf("%s has wrong values at %d of the %d indices of its dimension %d", d.Output, wrong, now.Of[dim], dim)
 			}
+		}
+		if now.PlainCases > 0 && seen.PlainCases >= enoughPlain {
+			seen.NRMSE, seen.Error = seen.PlainNRMSE, seen.PlainError
 		}
 		// Some bugs add an error of a fixed size, and others one in proportion to the values.
 		if !seen.NonFinite && !d.IllConditioned && now.NRMSE > larger*seen.NRMSE && now.Error > larger*seen.Error {
