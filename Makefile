@@ -5,7 +5,7 @@ ENVS        := $(CURDIR)/.envs
 TORCH       := $(ENVS)/transformers/bin/python
 CASES       ?= 10000
 FUZZTIME    ?= 2m
-SET         ?= ninth
+SET         ?= tenth
 GGML        ?= -I$(ENVS)/ggml/include -L$(ENVS)/ggml/lib -Wl,-rpath,$(ENVS)/ggml/lib -lggml-cpu -lggml-base -lm
 
 .PHONY: build dist test-install test-docs fuzz soak-operators soak-references soak-production soak-field test lint lint-go lint-python test-real test-gpu test-ggml test-remote test-arm soak soak-faults soak-ascend soak-bisect bench bench-memory clean

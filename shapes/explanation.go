@@ -28,8 +28,8 @@ type Explanation struct {
 	Unfinished bool
 	// Showings are cases whose values showed the failure at shapes where the minimal case's did not.
 	Showings []Case
-	// Broader, if set, has fewer conditions and its own trials. It may hold where this rule leaves out failures.
-	Broader *Explanation
+	// Fallback, if set, has another rule and its own trials, for use if this rule's trials refute it.
+	Fallback *Explanation
 
 	source *exploring
 }
@@ -49,9 +49,9 @@ func (e *Explanation) Refit(othersOwn func(Shape) bool) {
 		for i := range trials {
 			trials[i].Inside = x.rule.Holds(trials[i].Shape)
 		}
-		broader := e.Broader
+		fallback := e.Fallback
 		*e = x.explanation(trials)
-		e.Broader = broader
+		e.Fallback = fallback
 	}
 }
 

@@ -124,7 +124,7 @@ func (ex Explorer) Explore(anchor Case, known []Trial) (Explanation, error) {
 		x.confirm()
 	}
 	explanation := x.explanation(x.settle())
-	explanation.Broader = x.broaden(explanation.Trials)
+	explanation.Fallback = x.fallback(explanation.Trials)
 	return explanation, x.err
 }
 
@@ -165,7 +165,7 @@ func (x *exploring) learnFrom(samples []sample) {
 			samples = append(slices.Clip(samples), s)
 		}
 	}
-	x.rule, x.blame = x.Region.learn(x.anchor.Shape, samples, x.Noisy || x.flips >= flipsForNoise)
+	x.rule, x.blame = x.Region.learn(x.anchor.Shape, samples, x.Noisy || x.flips >= flipsForNoise, nil)
 }
 
 // severalBugs reports whether the rule leaves out many failures from across the domain. Those would only bend it out of shape.

@@ -79,14 +79,15 @@ func (b blame) of(points []point) point {
 }
 
 // learn returns the cheapest rule that holds for anchor, and the blame that gave it. A passing batch clears all of its sequences.
-func (r *Region) learn(anchor Shape, samples []sample, noisy bool) (rule *Rule, chosen blame) {
+// more, if set, returns further conditions to try.
+func (r *Region) learn(anchor Shape, samples []sample, noisy bool, more func(anchor point) []condition) (rule *Rule, chosen blame) {
 	// Where a sequence stands in its batch may matter too, and to a rule that is noise.
 	ragged := len(r.Space.points(anchor)) > 1
 	noisy = noisy || ragged
-	rule, cost := r.learnBy(chosen, anchor, samples, noisy)
+	rule, cost := r.learnBy(chosen, anchor, samples, noisy, more)
 	for i := 1; ragged && i < 2*len(r.Space.ragged()); i++ {
 		b := blame{i / 2, i%2 == 1}
-		if other, otherCost := r.learnBy(b, anchor, samples, noisy); otherCost < cost {
+		if other, otherCost := r.learnBy(b, anchor, samples, noisy, more); otherCost < cost {
 			rule, cost, chosen = other, otherCost, b
 		}
 	}
@@ -113,7 +114,7 @@ func pruned(rule *Rule, samples []sample) *Rule {
 	return rule
 }
 
-func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool) (*Rule, float64) {
+func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool, more func(point) []condition) (*Rule, float64) {
 	anchors := r.Space.points(anchor)
 	var failing, passing []point
 	for _, s := range samples {
@@ -124,6 +125,9 @@ func (r *Region) learnBy(b blame, anchor Shape, samples []sample, noisy bool) (*
 		}
 	}
 	singles := candidatesOf(r.conditionsAt(b.of(anchors), failing, passing), failing, passing, noisy)
+	if more != nil {
+		singles = append(singles, candidatesOf(more(b.of(anchors)), failing, passing, noisy)...)
+	}
 	best := cheapest(singles, failing, passing)
 	if best.cost > best.price || len(best.conditions) > 2 {
 		singles = append(singles, candidatesOf(r.rareConditionsAt(b.of(anchors), failing, passing), failing, passing, noisy)...)

@@ -26,24 +26,29 @@ func (x *exploring) settle() []Trial {
 	}
 }
 
-// broaden drops the conditions that the generator's shapes do not bear out, if the trials found failures outside the rule.
-// The probes crowd around the anchor, so a condition may only describe that corner.
-func (x *exploring) broaden(trials []Trial) *Explanation {
-	missed := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return t.Inside || !t.Fails })
-	if len(missed) < 2 || !x.resume() {
+// fallback returns another rule, with trials of its own, if it gets right what the rule's trials found wrong.
+func (x *exploring) fallback(trials []Trial) *Explanation {
+	wrong := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return t.Inside == t.Fails })
+	if len(wrong) < 2 || !x.resume() {
 		return nil
 	}
 	y := *x
 	y.answers, y.samples = maps.Clone(x.answers), slices.Clone(x.samples)
+	missesAFailure := func(t Trial) bool { return t.Fails && !y.rule.Holds(t.Shape) }
+	// The probes crowd around the anchor, so a condition that the generator's shapes do not bear out may only describe that corner.
 	y.rule = pruned(x.rule, slices.DeleteFunc(slices.Clone(x.samples), func(s sample) bool {
 		return !x.distant[fmt.Sprint(s.Shape)] && !slices.ContainsFunc(x.edge, s.equal)
 	}))
-	if slices.ContainsFunc(missed, func(t Trial) bool { return !y.rule.Holds(t.Shape) }) {
-		return nil
+	if y.rule.String() == x.rule.String() || slices.ContainsFunc(wrong, missesAFailure) {
+		// An "or" would join two bugs if the first rule could have it.
+		y.rule, y.blame = x.Region.learn(x.anchor.Shape, x.samples, x.Noisy || x.flips >= flipsForNoise, x.Region.eitherTailAt)
+		if slices.ContainsFunc(wrong, func(t Trial) bool { return y.rule.Holds(t.Shape) != t.Fails }) {
+			return nil
+		}
 	}
-	broader := y.explanation(y.examine())
+	other := y.explanation(y.examine())
 	x.err = y.err
-	return &broader
+	return &other
 }
 
 // examine gives the rule its test and its audit.
@@ -102,10 +107,13 @@ func (x *exploring) test() (trials []Trial) {
 func (x *exploring) audit() (trials []Trial) {
 	const enoughOpposite, mostProbes, mostDraws, enoughWrong = 30, 200, 600, 5
 	x.census = nil
-	if x.Draw == nil || len(x.rule.conditions) == 0 {
+	if x.Draw == nil {
 		return nil
 	}
 	lastProbe, wrong := x.probes+mostProbes, 0
+	if len(x.rule.conditions) == 0 { // no shape falls outside it
+		lastProbe = x.probes + mostProbes/3
+	}
 	awaited := map[bool]int{true: enoughOpposite, false: enoughOpposite} // inside the rule, and outside it
 	for range mostDraws {
 		if max(awaited[true], awaited[false]) == 0 || x.probes >= lastProbe || wrong == enoughWrong || x.err != nil || x.hurried() {

@@ -139,6 +139,11 @@ func (n *node) valuesAt(points []point) (values []int) {
 	return slices.Compact(values)
 }
 
+// ownAxes leaves out each axis that follows from others, and would only restate those.
+func (r *Region) ownAxes() []*node {
+	return slices.DeleteFunc(slices.Clone(r.axes), func(axis *node) bool { return axis.left != nil })
+}
+
 // comparisons returns the conditions between an axis and its next power of two, and those between two axes:
 // with a small factor, or with the factor or the distance that is at its edge at anchor.
 func (r *Region) comparisons(anchor point) (conditions []condition) {
@@ -147,8 +152,7 @@ func (r *Region) comparisons(anchor point) (conditions []condition) {
 			conditions = append(conditions, condition{left, op, right})
 		}
 	}
-	// An axis that follows from others would only restate those.
-	axes := slices.DeleteFunc(slices.Clone(r.axes), func(axis *node) bool { return axis.left != nil })
+	axes := r.ownAxes()
 	for i, a := range axes {
 		add(a, a.pow2(), "==", "!=")
 		for j, b := range axes {
@@ -176,7 +180,7 @@ func (r *Region) comparisons(anchor point) (conditions []condition) {
 // They are on what a kernel works out from several sizes: a count of tiles, a padded size, a sum or a volume.
 func (r *Region) rareConditionsAt(anchor point, failing, passing []point) (conditions []condition) {
 	var quantities []*node
-	axes := slices.DeleteFunc(slices.Clone(r.axes), func(axis *node) bool { return axis.left != nil })
+	axes := r.ownAxes()
 	for i, a := range axes {
 		for j, b := range axes {
 			if i == j {
@@ -192,11 +196,12 @@ func (r *Region) rareConditionsAt(anchor point, failing, passing []point) (condi
 				if edge%tile == 0 {
 					first, second := axes[min(i, j)].inTiles(tile), axes[max(i, j)].inTiles(tile)
 					quantities = append(quantities, a.with('*', b.inTiles(tile)), first.with('*', second))
-					conditions = append(conditions, condition{first, "!=", second}, condition{b.inTiles(tile), ">", a.inTiles(tile)})
+					conditions = append(conditions, condition{first, "!=", second}, condition{first, "==", second}, condition{b.inTiles(tile), ">", a.inTiles(tile)})
 				}
 			}
 			if i < j {
 				quantities = append(quantities, a.with('+', b))
+				conditions = append(conditions, condition{a.pow2(), "==", b.pow2()}, condition{a.pow2(), "!=", b.pow2()})
 				for _, c := range axes[j+1:] {
 					quantities = append(quantities, a.with('*', b).with('*', c))
 				}
@@ -214,6 +219,22 @@ func (r *Region) rareConditionsAt(anchor point, failing, passing []point) (condi
 		// A tiny bound would only say "or", and so join two bugs.
 		const leastBound = 8
 		conditions = append(conditions, slices.DeleteFunc(bounds(q, failing, passing), func(c condition) bool { return c.op == "<=" || c.right.n < leastBound })...)
+	}
+	return slices.DeleteFunc(conditions, func(c condition) bool { return !c.holds(anchor) })
+}
+
+// eitherTailAt returns the conditions, true at anchor, that one of two axes ends in a partial tile.
+func (r *Region) eitherTailAt(anchor point) (conditions []condition) {
+	axes := r.ownAxes()
+	sizes := tiles(Range{2, largestStep}, allTiles)
+	for i, a := range axes {
+		for _, b := range axes[i+1:] {
+			for _, first := range sizes {
+				for _, second := range sizes {
+					conditions = append(conditions, condition{a.with('%', literal(first)).with('+', b.with('%', literal(second))), ">=", literal(1)})
+				}
+			}
+		}
 	}
 	return slices.DeleteFunc(conditions, func(c condition) bool { return !c.holds(anchor) })
 }

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	set   = flag.String("set", "", "the faults to measure: first, second and so on; ninth has those that no rule was tuned on")
+	set   = flag.String("set", "", "the faults to measure: first, second and so on; the last has those that no rule was tuned on")
 	seeds = flag.Int("seeds", 1, "from how many seeds")
 	first = flag.Uint64("seed", 1, "the first seed")
 )
@@ -118,6 +118,7 @@ func TestAReportSaysNothingUntrue(t *testing.T) {
 		{"seventh", "bins-as-sliding-window", 1, "width%bins>=2", ""},
 		{"seventh", "first-output-without-stride", 2, "width>=2,taps>=4", ""},
 		{"eighth", "last-block-unpadded", 1, "rows*cols%64!=0", ""},
+		{"ninth", "padding-raises-sum-to-zero", 1, "height%2+width%3>=1", ""},
 		{"fifth", "maximum-of-first-subgroups", 2, "", "depends on the values"},
 		{"third", "bias-after-cap", 11, "", ""},
 	} {

@@ -22,12 +22,16 @@ func (f *Finding) RuleInWords() string {
 
 var (
 	operatorSigns = regexp.MustCompile(`[<>=!]=|[<>%*]`)
+	eitherTail    = regexp.MustCompile(`^(\w+)%(\d+)\+(\w+)%(\d+)>=1$`)
 	powerTest     = regexp.MustCompile(`^(.+)([=!]=)pow2\((.+)\)$`)
 )
 
 func conditionInWords(condition string) string {
 	if m := powerTest.FindStringSubmatch(condition); m != nil && m[1] == m[3] {
 		return m[1] + map[string]string{"==": " is", "!=": " is not"}[m[2]] + " a power of two"
+	}
+	if eitherTail.MatchString(condition) {
+		return eitherTail.ReplaceAllString(condition, "($1 % $2 != 0 or $3 % $4 != 0)")
 	}
 	return operatorSigns.ReplaceAllString(condition, " $0 ")
 }

@@ -8,4 +8,7 @@ func TestConditionsInWords(t *testing.T) {
 	if got != want {
 		t.Errorf("got %q", got)
 	}
+	if got := ConditionsInWords([]string{"m%64+n%32>=1", "k>=2"}, nil); got != "when (m % 64 != 0 or n % 32 != 0) and k >= 2" {
+		t.Errorf("got %q", got)
+	}
 }

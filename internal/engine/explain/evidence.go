@@ -44,7 +44,7 @@ func (x *Explanation) Conclude(f *record.Finding, othersOwn, restOwns func(shape
 			*f = own
 		}
 	}
-	if note := x.unearned(f, othersOwn); note != "" && !x.holdsBesideTheRest(f, othersOwn, restOwns) && !x.holdsIfBroader(f, othersOwn) {
+	if note := x.unearned(f, othersOwn); note != "" && !x.holdsBesideTheRest(f, othersOwn, restOwns) && !x.fallsBack(f, othersOwn) {
 		f.Notes, f.Rule, f.Needs, f.Evidence, f.Boundary = append(f.Notes, note), []string{}, nil, nil, nil
 		if m := f.Models; m != nil {
 			f.Models = &record.Models{Ran: m.Ran, Shape: m.Shape, Failed: m.Failed}
@@ -77,17 +77,17 @@ func (x *Explanation) holdsBesideTheRest(f *record.Finding, othersOwn, restOwns 
 	return true
 }
 
-// holdsIfBroader reports whether the broader rule is earned. If so, f gets it.
-func (x *Explanation) holdsIfBroader(f *record.Finding, othersOwn func(shapes.Shape) bool) bool {
-	if x.broader == nil {
+// fallsBack reports whether the fallback rule is earned. If so, f gets it.
+func (x *Explanation) fallsBack(f *record.Finding, othersOwn func(shapes.Shape) bool) bool {
+	if x.fallback == nil {
 		return false
 	}
-	broad := *f
-	x.broader.calls = x.calls
-	if x.broader.AddTo(&broad, othersOwn); x.broader.unearned(&broad, othersOwn) != "" {
+	other := *f
+	x.fallback.calls = x.calls
+	if x.fallback.AddTo(&other, othersOwn); x.fallback.unearned(&other, othersOwn) != "" {
 		return false
 	}
-	*f = broad
+	*f = other
 	return true
 }
 

@@ -41,8 +41,8 @@ type Explanation struct {
 
 	// whole, if set, takes the failures with other symptoms for the same bug.
 	whole *Explanation
-	// broader, if set, has a rule with fewer conditions.
-	broader *Explanation
+	// fallback, if set, has the Fallback's rule.
+	fallback *Explanation
 }
 
 // An explainer keeps the first error.
@@ -99,11 +99,11 @@ func (e *explainer) explain(larger shapes.Case, diagnosis judge.Diagnosis) *Expl
 	if e.Boundary && e.Kind != op.Hang && !e.Stateful() && e.err == nil && len(x.Rule.Conditions()) > 0 {
 		x.boundary = e.mapBoundary(x)
 	}
-	if x.Broader != nil {
-		broader := *x
-		broader.Explanation = *x.Broader
-		broader.models, broader.modelRan = e.models(&broader)
-		x.broader = &broader
+	if x.Fallback != nil {
+		fallback := *x
+		fallback.Explanation = *x.Fallback
+		fallback.models, fallback.modelRan = e.models(&fallback)
+		x.fallback = &fallback
 	}
 	return x
 }
