@@ -18,7 +18,7 @@ func tenthDecode() family {
 			return len(s.Lens) > 1 && slices.Max(s.Lens[:len(s.Lens)-1]) > 1
 		}},
 		{name: "only-last-snapshot-stored", source: "ggml-org/llama.cpp#23174", hints: []string{"unwritten"}, strikes: over("len", 1)},
-		{name: "draftless-row-reroutes-batch", source: "vllm-project/vllm#56531", strikes: func(s shapes.Shape) bool {
+		{name: "draftless-row-reroutes-batch", source: "vllm-project/vllm#56531", hints: []string{"accepted-ignored"}, strikes: func(s shapes.Shape) bool {
 			return slices.Min(s.Lens) == 1 && slices.Max(s.Lens) > 1
 		}},
 	}}

@@ -135,6 +135,9 @@ func (x *Explanation) unearned(f *record.Finding, othersOwn func(shapes.Shape) b
 	if e.Outside[0] < e.Outside[1] {
 		counts += fmt.Sprintf(", and so did %d of %d outside it", e.Outside[1]-e.Outside[0], e.Outside[1])
 	}
+	if x.Overreaches && passedInside == 0 {
+		counts += ", but other shapes within it did not"
+	}
 	if modelFailed {
 		counts += "; it leaves out " + f.Models.Ran + ", whose sizes failed"
 	}
