@@ -120,9 +120,9 @@ func (fs *Fields) addRule(f *record.Finding) {
 	if len(e.Shows) > 0 && !maps.Equal(e.Shows, f.Needs) {
 		lines = append(lines, "the values decide whether it shows; at other shapes it showed "+strings.TrimPrefix(record.ConditionsInWords(nil, e.Shows), "at every shape, "))
 	}
-	tested := fmt.Sprintf("%d of %d fresh cases that meet the rule failed", e.Inside[0], e.Inside[1])
+	tested := fmt.Sprintf("on fresh cases, %d of %d inside the rule failed", e.Inside[0], e.Inside[1])
 	if e.Outside[1] > 0 {
-		tested += fmt.Sprintf(", and %d of %d others did not", e.Outside[0], e.Outside[1])
+		tested += fmt.Sprintf(", and %d of %d outside it passed", e.Outside[0], e.Outside[1])
 	}
 	if e.Inside[1] == 0 {
 		tested = "the rule was not tested, as there were no fresh cases or --explain-time ran out"

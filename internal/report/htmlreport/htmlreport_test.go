@@ -30,7 +30,7 @@ func TestFinding(t *testing.T) {
 	p.find("header", "verdict").mustSay(t, "fail ring", "1 finding; 2 of 9 judged cases failed", "7 passed", "2 failed")
 	p.find("article", "").mustSay(t, "out has wrong values", "len=65, f32", "fails 2 of 5 runs",
 		"fails when len >= 65 and len % 64 == 1, with gates=violent", "it passes at len=64 or len=66", "dk does not matter",
-		"20 of 21 fresh cases that meet the rule failed, and 18 of 19 others did not", "zero at len=129, f16", "seq_lens=[3, 4] dk=8, f16",
+		"on fresh cases, 20 of 21 inside the rule failed, and 18 of 19 outside it passed", "zero at len=129, f16", "seq_lens=[3, 4] dk=8, f16",
 		"unwritten: never stored", "a note", "one\n    two", "opdiff replay a.json",
 		"out[64 0]", "got 1.000001, want 1.000002", "3539 times the row limit", "0.998580", "NRMSE NaN")
 }
