@@ -14,7 +14,7 @@ import (
 // ScoreText renders each rule's score, what it missed, and where opdiff's own raised a false alarm.
 func ScoreText(r *score.Result) string {
 	var p report.Page
-	rows := [][]string{{"rule", "faults caught", "cases until caught", "false alarms", "sound kernels failed"}}
+	rows := [][]string{{"judged by", "faults caught", "cases until caught", "false alarms", "sound kernels failed"}}
 	for _, s := range r.Summaries() {
 		rows = append(rows, []string{
 			s.Rule, fmt.Sprintf("%d of %d", s.Caught, s.Faults), fmt.Sprintf("median %d, at most %d", s.MedianCases, s.MostCases),
@@ -50,7 +50,7 @@ func ScoreText(r *score.Result) string {
 			p.Paragraph(fmt.Sprintf("%s gets the hint %s", row.Name, row.Report.Hint))
 		}
 	}
-	p.Heading("Every rule saw opdiff's cases of seed %d. A rule that fails sound kernels may catch a fault by a false alarm.", r.Seed)
+	p.Heading("Every row saw opdiff's cases of seed %d. A tolerance that fails sound kernels may catch a fault by a false alarm.", r.Seed)
 	if r.Interrupted {
 		p.Heading("interrupted after %s", words.Count(len(r.Rows), "kernel"))
 	}
