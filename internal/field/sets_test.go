@@ -58,11 +58,11 @@ func tensorOf(name string, shape ...string) define.Tensor {
 }
 
 func TestKernelsAreSoundWithoutTheirFault(t *testing.T) {
+	const cases = 200
+	if *set == "" {
+		t.Skip("needs -set; run make soak-field")
+	}
 	for name, families := range sets() {
-		cases := 3
-		if *set != "" {
-			cases = 200
-		}
 		for _, kernel := range families {
 			t.Run(name+"/"+kernel.operator.Name, func(t *testing.T) {
 				t.Parallel()
