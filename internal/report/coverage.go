@@ -89,7 +89,7 @@ func (fs *Fields) addSharpness(sharpness map[tensor.DType]map[string]float64) {
 
 func named(noun string, names []string) string {
 	if len(names) > 1 {
-		noun += "s"
+		noun = words.Plural(noun)
 	}
 	return noun + " " + strings.Join(names, ", ")
 }

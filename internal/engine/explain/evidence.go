@@ -101,6 +101,10 @@ func (x *Explanation) Refit(othersOwn func(shapes.Shape) bool) {
 	}
 }
 
+func (x *Explanation) failingInside() []shapes.Shape {
+	return slices.DeleteFunc(slices.Clone(x.Failing), func(s shapes.Shape) bool { return !x.Rule.Holds(s) })
+}
+
 // reachesFurther reports whether x has failures outside the other's rule that no other finding accounts for.
 func (x *Explanation) reachesFurther(other *Explanation, othersOwn func(shapes.Shape) bool) bool {
 	beyond := slices.DeleteFunc(slices.Clone(x.Failing), other.Rule.Holds)

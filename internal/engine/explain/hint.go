@@ -43,7 +43,7 @@ func (e *explainer) confirms(hint properties.Hint, x *Explanation, larger shapes
 
 // fades reports whether the error gets far smaller than rounding's as a size grows, as one term's share of a sum does.
 func (e *explainer) fades(hint properties.Hint, x *Explanation) bool {
-	inside := slices.DeleteFunc(slices.Clone(x.Failing), func(s shapes.Shape) bool { return !x.Rule.Holds(s) })
+	inside := x.failingInside()
 	for _, axis := range e.Scope.Operator.Space.AxisNames() {
 		c := e.Case
 		c.Shape = slices.MaxFunc(inside, func(a, b shapes.Shape) int { return a.Size(axis) - b.Size(axis) })

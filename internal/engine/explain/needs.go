@@ -55,7 +55,7 @@ func (e *explainer) needs(c, larger shapes.Case) map[string]string {
 // dropIdleRegimes drops each regime from the needs that only served to show the failure at its smallest.
 func (e *explainer) dropIdleRegimes(x *Explanation) {
 	const tries = 4
-	inside := slices.DeleteFunc(slices.Clone(x.Failing), func(s shapes.Shape) bool { return !x.Rule.Holds(s) })
+	inside := x.failingInside()
 	c := e.Case
 	for _, name := range slices.Sorted(maps.Keys(x.needs)) {
 		plainer, failed := c.Without(name), 0
@@ -73,6 +73,9 @@ func (e *explainer) dropIdleRegimes(x *Explanation) {
 
 // needsOneKindOfValues reports whether the failure needs some regimes of an input, or some kinds of a mask, and not the others.
 func (e *explainer) needsOneKindOfValues(needs map[string]string) bool {
+	if len(needs) == 0 {
+		return false
+	}
 	call, _ := e.Scope.Operator.Build(e.Case) // it has been built before
 	for name, need := range needs {
 		_, isInput := call.Tensors[name]
